@@ -1,0 +1,1 @@
+"""The fedids command: arguments, progress and printing."""

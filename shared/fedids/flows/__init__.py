@@ -1,0 +1,1 @@
+"""Flows: their schemas, and the readers that turn files into them."""

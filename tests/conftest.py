@@ -1,0 +1,12 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public data sets. Tests that need it are skipped without it."""
+    if not os.environ.get("FEDIDS_DATA"):
+        pytest.skip("FEDIDS_DATA is not set")
+    return Path(os.environ["FEDIDS_DATA"]).resolve()
