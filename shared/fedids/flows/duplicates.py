@@ -1,0 +1,43 @@
+"""Finding flows that repeat, which would otherwise fall on both sides of a split."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedids.flows.table import Flows
+
+_ROWS_AT_ONCE = 1024
+
+
+def fingerprints(values: NDArray[np.float32]) -> NDArray[np.uint64]:
+    """A 64-bit hash of each flow's features. Every NaN is alike, and so are 0.0 and -0.0."""
+    result = np.empty(len(values), np.uint64)
+    salts = _scramble(np.arange(1, values.shape[1] + 1, dtype=np.uint64))
+    for start in range(0, len(values), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        result[part] = _scramble(_bits(values[part]) + salts).sum(axis=1)
+    return result
+
+
+def distinct(flows: Flows) -> NDArray[np.int64]:
+    """The index of the first flow with each combination of features and label, in order.
+
+    Flows are compared by hash. Among ten million, the chance that two different ones meet is 3 in a million.
+    """
+    keys = fingerprints(flows.values) + _scramble(flows.labels.astype(np.uint64))
+    return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def _bits(values: NDArray[np.float32]) -> NDArray[np.uint32]:
+    canonical = np.add(values, 0, dtype=np.float32, order="C")
+    canonical[np.isnan(canonical)] = np.nan
+    return canonical.view(np.uint32)
+
+
+def _scramble(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's finaliser, in place."""
+    words ^= words >> 30
+    words *= 0xBF58476D1CE4E5B9
+    words ^= words >> 27
+    words *= 0x94D049BB133111EB
+    words ^= words >> 31
+    return words

@@ -1,0 +1,81 @@
+"""What the public data sets and sensors call their classes."""
+
+import re
+
+from fedids.flows.schema import BENIGN
+from fedids.flows.schemas import SCHEMAS
+
+ATTACK = "attack"
+
+DDOS_2019_ATTACKS = (
+    "dns",
+    "ldap",
+    "mssql",
+    "netbios",
+    "ntp",
+    "portmap",
+    "snmp",
+    "ssdp",
+    "syn",
+    "tftp",
+    "udp",
+    "udp-lag",
+    "webddos",
+)
+
+_LABELS_OF_CLASS = {
+    BENIGN: "normal, 0, false",
+    ATTACK: "anomaly, malicious, 1, true, theft",
+    # NSL-KDD's four families
+    "dos": "apache2, back, land, mailbomb, neptune, pod, processtable, smurf, teardrop, udpstorm",
+    "probe": "ipsweep, mscan, nmap, portsweep, saint, satan",
+    "r2l": """ftp_write, guess_passwd, imap, multihop, named, phf, sendmail, snmpgetattack, snmpguess, spy,
+        warezclient, warezmaster, worm, xlock, xsnoop""",
+    "u2r": "buffer_overflow, httptunnel, loadmodule, perl, ps, rootkit, sqlattack, xterm",
+    # CIC-IDS2017, its corrected release and CSE-CIC-IDS2018
+    "bot": "Botnet, Botnet Ares",
+    "ddos": """DDoS attacks-LOIC-HTTP, DDOS attack-LOIC-UDP, DDOS attack-HOIC, DDoS-LOIC-HTTP, DDoS-LOIC-UDP,
+        DDoS-HOIC""",
+    "dos-goldeneye": "DoS attacks-GoldenEye",
+    "dos-hulk": "DoS attacks-Hulk",
+    "dos-slowhttptest": "DoS attacks-SlowHTTPTest",
+    "dos-slowloris": "DoS attacks-Slowloris",
+    "ftp-patator": "FTP-BruteForce",
+    "infiltration": "Infilteration",
+    "portscan": "Infiltration - Portscan, PartOfAHorizontalPortScan",
+    "ssh-patator": "SSH-Bruteforce",
+    "web-attack": """Web Attack - Brute Force, Web Attack - XSS, Web Attack - Sql Injection, Brute Force -Web,
+        Brute Force -XSS, SQL Injection""",
+    # UNSW-NB15
+    "backdoor": "Backdoors",
+    # CIC-DDoS2019
+    **{attack: f"DrDoS_{attack}" for attack in DDOS_2019_ATTACKS},
+}
+
+
+def label_key(label: str) -> str:
+    """A label without its case, its punctuation, or whatever its dash was garbled into."""
+    label = re.sub(r"^(\d+)[.,]0+$", r"\1", label.strip())
+    if re.fullmatch(r"[-+]?[\d.,]+", label):
+        return label
+    return re.sub("ï¿½|â€“|â\x96|[\\W_]", "", label.lower())
+
+
+UNLABELLED_KEYS = {"", "needmanuallabel", "nolabel", "empty"}
+
+_CLASS_OF_KEY = {label_key(name): name for schema in SCHEMAS.values() for name in schema.classes}
+for _name, _labels in _LABELS_OF_CLASS.items():
+    _CLASS_OF_KEY |= {label_key(label): _name for label in (_name, *_labels.split(","))}
+
+
+def meanings(label: str) -> list[str]:
+    """The classes that a label belongs to, narrowest first. Empty if the label is not known."""
+    key = label_key(label)
+    name = _CLASS_OF_KEY.get(key)
+    # The corrected release marks attacks that sent nothing harmful, and its authors count them as benign.
+    if name == BENIGN or (key.endswith("attempted") and key.removesuffix("attempted") in _CLASS_OF_KEY):
+        return [BENIGN]
+    if name is None:
+        return []
+    family = ["ddos"] if name in DDOS_2019_ATTACKS else ["dos"] if name.startswith("dos-") else []
+    return [name, *family, ATTACK]
