@@ -1,0 +1,140 @@
+"""A site's connection: outwards only, kept up through faults, and ended by a refusal that waiting won't cure."""
+
+import logging
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import TypeVar
+
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+from flwr.app import Message
+
+from fedids.errors import UserError
+from fedids.flower_internals.fleet import MAX_SKEW_SECONDS, Refusal, Refused
+from fedids.flower_internals.fleet_client import FleetClient, TooLarge, Unreachable
+from fedids.invite import Invite
+
+log = logging.getLogger(__name__)
+
+LONGEST_PAUSE_SECONDS = 2.0
+Answer = TypeVar("Answer")
+
+_REFUSALS = {
+    Refusal.NOT_ADMITTED: "The coordinator has not admitted this site's key: send it {name}.pub, "
+    "for `fedids server admit`.",
+    Refusal.REVOKED: "The coordinator has revoked this site's key: ask it to admit {name}.pub again.",
+    Refusal.CLOCK: f"This machine's clock is over {MAX_SKEW_SECONDS // 60} minutes from the coordinator's: "
+    "set both by NTP.",
+    Refusal.UNSIGNED: "The coordinator can't read this site's signature: install the same version of fedids.",
+    Refusal.OVERSIZED: "The coordinator dropped a reply as too large.",
+    Refusal.MALFORMED: "The coordinator dropped a reply as unreadable.",
+}
+
+
+class Connection:
+    def __init__(
+        self, name: str, invite: Invite, key: EllipticCurvePrivateKey, max_bytes: int, proxy: str | None
+    ) -> None:
+        self.connected = False
+        self.bytes_received = 0
+        self._name = name
+        self._address = invite.address
+        self._open = lambda: FleetClient(invite.address, invite.tls(), key, max_bytes, proxy)
+        self._fleet = self._open()
+        self._has_worked = False
+        self._trouble = ""
+
+    def check(self) -> None:
+        """Fail now if the coordinator is there and won't have us, or isn't who the invite says."""
+        self._try(self._fleet.activate)
+
+    @contextmanager
+    def present(self) -> Iterator[None]:
+        """Be counted as connected, however long the block is busy with training."""
+        leaving = threading.Event()
+        threading.Thread(target=self._beat, args=(leaving,), name="heartbeat", daemon=True).start()
+        try:
+            self._persist(self._fleet.activate)
+            yield
+        finally:
+            leaving.set()
+            self.connected = False
+            self._fleet.close()
+
+    def receive(self) -> Message:
+        while True:
+            message, size = self._persist(self._fleet.pull)
+            self.bytes_received += size
+            if message is not None:
+                return message
+
+    def send(self, reply: bytes, *, patience: float = float("inf")) -> None:
+        with suppress(TimeoutError):
+            self._persist(lambda: self._push(reply), time.monotonic() + patience)
+
+    def _push(self, reply: bytes) -> None:
+        try:
+            self._fleet.push(reply)
+        except Refused as refused:
+            if refused.refusal not in (Refusal.OVERSIZED, Refusal.MALFORMED):
+                raise
+            log.warning(_REFUSALS[refused.refusal])
+
+    def _beat(self, leaving: threading.Event) -> None:
+        with closing(self._open()) as fleet:
+            while not leaving.is_set():
+                started = time.monotonic()
+                with suppress(
+                    Refused, TooLarge, Unreachable
+                ):  # the main thread meets these too, and reports them
+                    fleet.heartbeat()
+                leaving.wait(started + 0.5 - time.monotonic())
+
+    def _persist(self, call: Callable[[], Answer], until: float = float("inf")) -> Answer:
+        pause = 0.1
+        while not (answers := self._try(call)):
+            if time.monotonic() > until:
+                raise TimeoutError
+            time.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+        return answers[0]
+
+    def _try(self, call: Callable[[], Answer]) -> list[Answer]:
+        """The call's answer, or none if it is worth trying again."""
+        try:
+            answer = call()
+        except TooLarge:
+            raise UserError(
+                "The coordinator sends a message over this site's limit: raise limits.megabytes in site.yaml, "
+                "or ask for a smaller model."
+            ) from None
+        except Refused as refused:
+            trouble = _REFUSALS[refused.refusal].format(name=self._name)
+            if refused.refusal != Refusal.CLOCK or not self._has_worked:
+                raise UserError(trouble) from None
+        except Unreachable as error:
+            trouble = f"Can't reach the coordinator at {self._address}: {error}."
+            if rejected := _rejected_certificate(error):
+                trouble = (
+                    f"The invite's authority does not vouch for {self._address} ({rejected}): "
+                    "check this machine's clock, and ask the coordinator for its current invite."
+                )
+                if not self._has_worked:
+                    raise UserError(trouble) from None
+        else:
+            if not self.connected:
+                log.info("Connected to the coordinator at %s.", self._address)
+            self.connected, self._has_worked, self._trouble = True, True, ""
+            return [answer]
+        if trouble != self._trouble:
+            log.warning("%s Trying again until it works.", trouble)
+        self.connected, self._trouble = False, trouble
+        return []
+
+
+def _rejected_certificate(error: BaseException | None) -> str:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error.verify_message.rstrip(".") if error else ""

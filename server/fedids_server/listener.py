@@ -1,0 +1,54 @@
+"""The coordinator's one open port, served over TLS by a thread of its own process."""
+
+import errno
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from fedids.errors import UserError
+
+
+def open_port(host: str, port: int) -> socket.socket:
+    """Listen on `host`, or on every interface if it is empty."""
+    both = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, dualstack_ipv6=both)
+    except OSError as error:
+        fix = "set `listen: HOST:PORT` in server.yaml"
+        if error.errno == errno.EADDRINUSE:
+            raise UserError(
+                f"Port {port} is already in use: stop the program that holds it, or {fix}."
+            ) from None
+        raise UserError(f"Can't listen on {host}:{port} ({error.strerror}): {fix}.") from None
+
+
+@contextmanager
+def serving(app: ASGIApp, port: socket.socket, tls: ssl.SSLContext) -> Iterator[None]:
+    config = uvicorn.Config(
+        app,
+        ssl_context_factory=lambda *_: tls,
+        http="h11",  # it bounds the size of headers, and httptools does not
+        ws="none",
+        lifespan="off",
+        workers=1,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=60,
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([port],), name="gateway", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = server.force_exit = True
+        thread.join(5)
