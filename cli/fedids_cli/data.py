@@ -1,5 +1,152 @@
 """`fedids data`: commands that work on flow files."""
 
+import sys
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from fedids.errors import UserError
+
+if TYPE_CHECKING:
+    from fedids.flows.inspection import Inspection
+    from fedids.flows.reading import Reading
+
 app = typer.Typer(help="Inspect, label, fetch or make flows.", no_args_is_help=True)
+
+_MAX_LABELS_SHOWN = 20
+
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Files, zips or folders; - is standard input.")
+]
+Config = Annotated[
+    Path | None, typer.Option(help="A run's config, for its schema, classes, label_map and columns.")
+]
+SchemaName = Annotated[
+    str | None, typer.Option(help="cic, nsl-kdd, unsw-nb15 or basic. Default: the files' own.")
+]
+Columns = Annotated[Path | None, typer.Option(help="A YAML map of your own table's columns.")]
+
+
+class DataSet(StrEnum):
+    NSL_KDD = "nsl-kdd"
+
+
+@app.command()
+def inspect(
+    paths: Paths,
+    config: Config = None,
+    schema: SchemaName = None,
+    columns: Columns = None,
+    binary: Annotated[bool, typer.Option("--binary", help="Count benign against attack.")] = False,
+    assume_benign: Annotated[
+        bool, typer.Option("--assume-benign", help="Count unlabelled flows as benign.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show the format, flows, classes and duplicates, and what was set aside."""
+    import dataclasses
+    import json
+
+    from fedids.flows import inspection
+
+    reading = _reading(config, schema=schema, columns=columns, binary=binary, assume_benign=assume_benign)
+    found = inspection.inspect(paths, reading)
+    print(json.dumps(dataclasses.asdict(found), indent=2) if as_json else "\n".join(_describe(found)))
+
+
+@app.command()
+def label(
+    paths: Paths,
+    alerts: Annotated[list[Path] | None, typer.Option(help="Suricata's eve.json. May be repeated.")] = None,
+    rules: Annotated[Path | None, typer.Option(help="A YAML list of addresses and periods.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The CSV to write. Default: standard output.")] = None,
+    severity: Annotated[
+        int | None, typer.Option(min=1, help="Count only alerts this grave; 1 is gravest.")
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(help="Of times with no offset, such as Europe/Paris.")
+    ] = None,
+    time_format: Annotated[
+        str | None, typer.Option(help="Of flows' times, such as '%d/%m/%Y %H:%M'.")
+    ] = None,
+    config: Config = None,
+    schema: SchemaName = None,
+    columns: Columns = None,
+) -> None:
+    """Label flows by Suricata's alerts or by rules. Flows that nothing matches are benign."""
+    from contextlib import nullcontext
+
+    from fedids.files import atomic_file
+    from fedids.flows.labelling.alerts import Alerts
+    from fedids.flows.labelling.clock import Clock
+    from fedids.flows.labelling.rules import Rules
+    from fedids.flows.labelling.writing import write_labelled
+
+    if bool(alerts) == bool(rules):
+        raise UserError("Say where the labels come from: give either --alerts eve.json or --rules FILE.")
+    if out and out.resolve() in {path.resolve() for path in (*paths, *(alerts or ()), rules) if path}:
+        raise UserError(f"{out} is one of the inputs: give --out another name.")
+    clock = Clock(timezone, time_format)
+    labeller = Rules(rules, clock) if rules else Alerts(alerts or (), clock, severity=severity)
+    with atomic_file(out) if out else nullcontext(sys.stdout.buffer) as file:
+        counts = write_labelled(paths, _reading(config, schema=schema, columns=columns), labeller, file)
+    tally = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+    print(f"Labelled {counts.total():,} flows: {tally}.", *labeller.doubts(), sep="\n", file=sys.stderr)
+
+
+@app.command()
+def fetch(
+    name: Annotated[DataSet, typer.Argument(metavar="nsl-kdd", help="The data set.")],
+    out: Annotated[Path | None, typer.Option(help="The folder to write to. Default: data/nsl-kdd.")] = None,
+    url: Annotated[str | None, typer.Option("--from", metavar="URL", help="A mirror of its files.")] = None,
+) -> None:
+    """Download a public data set, check its SHA-256 digests, and print the files' paths."""
+    from fedids.flows.fetching import fetch_nsl_kdd
+
+    print(*fetch_nsl_kdd(out or Path("data", name), url), sep="\n")
+
+
+def _reading(config: Path | None, **options: object) -> "Reading":
+    from fedids.config import read_yaml, validate
+    from fedids.flows.reading import Reading
+
+    keys = {field.alias or name for name, field in Reading.model_fields.items()}
+    settings = {key: value for key, value in read_yaml(config).items() if key in keys} if config else {}
+    settings |= {key: value for key, value in options.items() if value}
+    return validate(Reading, settings, str(config or ""))
+
+
+def _describe(found: "Inspection") -> Iterator[str]:
+    for file in found.files:
+        yield f"{file.name}: {file.format} ({file.container}), {file.flows:,} flows"
+        if file.payload_estimated:
+            yield "  its byte counts include headers, so the payload is estimated"
+        for reason, count in file.set_aside.items():
+            yield f"  set aside: {count:,} line{'s' * (count > 1)}, {reason}"
+    yield from found.other_files
+    yield f"\nschema       {found.schema}, {found.features} features"
+    yield f"flows        {found.flows:,}"
+    yield f"duplicates   {found.duplicates:,}"
+    yield f"fingerprint  {found.fingerprint}\n"
+
+    counts = [(name, count, "") for name, count in found.classes.items()]
+    if found.ignored:
+        counts.append(("ignored", found.ignored, "by label_map"))
+    if found.unlabelled:
+        counts.append(
+            ("unlabelled", found.unlabelled, "to train, use `fedids data label` or --assume-benign")
+        )
+    for labels, advice in (
+        (found.other_attacks, "another attack: to train, use --binary, classes or label_map"),
+        (found.unknown_labels, "unknown label: to train, use classes or label_map"),
+    ):
+        counts += [(f"{text!r:.40}", count, advice) for text, count in labels.items()][:_MAX_LABELS_SHOWN]
+    width = max(len(name) for name, _, _ in counts)
+    for name, count, advice in counts:
+        yield f"{name:<{width}}  {count:>10,}  {advice}".rstrip()
+    if found.first_faults:
+        yield "\nThe first unreadable rows, at which training would stop:"
+        yield from (f"  {fault}" for fault in found.first_faults)

@@ -23,7 +23,11 @@ def distinct(flows: Flows) -> NDArray[np.int64]:
 
     Flows are compared by hash. Among ten million, the chance that two different ones meet is 3 in a million.
     """
-    keys = fingerprints(flows.values) + _scramble(flows.labels.astype(np.uint64))
+    return first_occurrences(fingerprints(flows.values), flows.labels)
+
+
+def first_occurrences(hashes: NDArray[np.uint64], labels: NDArray[np.int16]) -> NDArray[np.int64]:
+    keys = hashes + _scramble(labels.astype(np.uint64))
     return np.sort(np.unique(keys, return_index=True)[1])
 
 

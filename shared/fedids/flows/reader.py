@@ -1,53 +1,112 @@
-"""Files into flows."""
+"""Files into flows: all at once for training and evaluation, or chunk by chunk for detection."""
 
-from collections.abc import Callable, Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-import pyarrow.csv
+from numpy.typing import NDArray
 
-from fedids.flows.label_names import meanings
+from fedids.errors import UserError
+from fedids.flows.labels import IGNORED, LabelBook, Purpose, usable_class
+from fedids.flows.layout import Request
 from fedids.flows.reading import Reading
-from fedids.flows.schemas import BASIC, CIC, NSL_KDD
-from fedids.flows.table import SOME_ATTACK, Flows, concatenate
+from fedids.flows.scanning import Block, Scan
+from fedids.flows.sources import Source, open_sources
+from fedids.flows.table import UNLABELLED, Flows, concatenate
+
+MAX_CHUNK_FLOWS = 32_768
+
+log = logging.getLogger(__name__)
 
 
 def read_flows(
     paths: Sequence[Path],
     reading: Reading,
     *,
-    purpose: Literal["train", "evaluate"],
+    purpose: Purpose,
     progress: Callable[[int, int], None] | None = None,
+    context: bool = False,
 ) -> Flows:
-    return concatenate([_read(path, paths, reading) for path in paths])
+    """Read labelled flows, duplicates and all, and stop at a row that can't be read.
+
+    An attack of none of the classes is an error in training, and `SOME_ATTACK` in evaluation.
+    `progress` hears of the bytes read and the bytes in all.
+    """
+    scan = Scan(open_sources(paths, progress), Request(reading, labels=True, context=context), stop_at)
+    book = LabelBook()
+    parts = [_flows(scan, block, reading, number_labels(scan, block, book)) for block in scan]
+    classes = classes_of(scan, reading)
+    codes = [
+        usable_class(label, place, classes, reading, purpose)
+        for label, place in zip(book.numbers, book.places, strict=True)
+    ]
+    if not set(codes) - {IGNORED}:
+        raise UserError(
+            f"{', '.join(map(str, paths))} holds no flows: `fedids data inspect` shows what it holds."
+        )
+    flows = concatenate(parts)
+    labels = np.array(codes, np.int16)[flows.labels]
+    flows = replace(flows, classes=classes, labels=labels, files=scan.names)
+    return flows.take(np.flatnonzero(labels != IGNORED)) if IGNORED in codes else flows
 
 
 def stream_flows(
     paths: Sequence[Path], reading: Reading, *, on_bad_row: Callable[[str], None]
 ) -> Iterator[Flows]:
-    for path in paths:
-        yield _read(path, paths, reading)
+    """Read flows in constant memory, with their context and without their labels. `-` is standard input."""
+    return stream_sources(open_sources(paths), reading, on_bad_row=on_bad_row)
 
 
-def _read(path: Path, paths: Sequence[Path], reading: Reading) -> Flows:
-    table = pyarrow.csv.read_csv(path)
-    if table.num_columns < 50:
-        table = pyarrow.csv.read_csv(path, pyarrow.csv.ReadOptions(autogenerate_column_names=True))
-        schema, columns, label = NSL_KDD, table.columns, table.column(41)
-    else:
-        names = [name.strip() for name in table.column_names]
-        schema, label = BASIC if reading.schema_name == "basic" else CIC, table.column(names.index("Label"))
-        columns = [table.column(names.index(feature.name)) for feature in CIC.features]
-    values = np.empty((len(table), len(schema.features)), np.float32)
-    for i, feature in enumerate(schema.features):
-        words = {word: n for n, word in enumerate(feature.vocabulary)}
-        values[:, i] = [words.get(word, -1) for word in columns[i].to_pylist()] if words else columns[i]
-    classes = reading.chosen_classes or schema.classes
-    codes = {
-        text: next((classes.index(name) for name in meanings(text) if name in classes), SOME_ATTACK)
-        for text in label.unique().to_pylist()
-    }
-    labels = np.array([codes[text] for text in label.to_pylist()], np.int16)
-    origins = np.full(len(table), paths.index(path), np.int32)
-    return Flows(schema, classes, values, labels, np.arange(len(table)) + 1, origins, tuple(map(str, paths)))
+def stream_sources(
+    sources: Iterable[Source], reading: Reading, *, on_bad_row: Callable[[str], None]
+) -> Iterator[Flows]:
+    """As `stream_flows`, from any bytes. A `live` source's lines come out before more are asked for."""
+    scan = Scan(sources, Request(reading, labels=False, context=True), on_bad_row)
+    for block in scan:
+        flows = _flows(scan, block, reading, np.full(len(block.rows), UNLABELLED, np.int16))
+        if len(flows) <= MAX_CHUNK_FLOWS:
+            yield flows
+        else:
+            yield from map(
+                flows.take, np.array_split(np.arange(len(flows)), len(flows) // MAX_CHUNK_FLOWS + 1)
+            )
+    for file in scan.files:
+        if not file.flows:
+            log.warning("%s holds no flows.", file.name)
+
+
+def classes_of(scan: Scan, reading: Reading) -> tuple[str, ...]:
+    """The reading's classes, or else those that the files' formats agree on, or else the schema's."""
+    offered = {file.layout.classes for file in scan.files}
+    return reading.chosen_classes or (
+        offered.pop() if len(offered) == 1 else scan.files[0].layout.schema.classes
+    )
+
+
+def number_labels(scan: Scan, block: Block, book: LabelBook) -> NDArray[np.int16]:
+    """Each flow's label as its number in `book`."""
+    numbers = np.zeros(len(block.labels), np.int16)
+    indices, firsts = np.unique(block.label_indices, return_index=True)
+    for first, index in sorted(zip(firsts.tolist(), indices.tolist(), strict=True)):
+        numbers[index] = book.number(block.labels[index], scan.files[-1].place(block.lines[first]))
+    return numbers[block.label_indices]
+
+
+def _flows(scan: Scan, block: Block, reading: Reading, labels: NDArray[np.int16]) -> Flows:
+    layout = scan.files[-1].layout
+    return Flows(
+        layout.schema,
+        reading.chosen_classes or layout.classes,
+        block.values,
+        labels,
+        block.rows,
+        np.full(len(labels), len(scan.files) - 1, np.int32),
+        scan.names,
+        block.context,
+    )
+
+
+def stop_at(fault: str) -> None:
+    raise UserError(f"{fault}: correct or remove that row.")

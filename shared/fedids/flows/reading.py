@@ -67,7 +67,7 @@ class Reading(Strict):
     binary: bool = False
     classes: tuple[ClassName, ...] | None = Field(None, max_length=MAX_CLASSES)
     """None for those of the files' format."""
-    label_map: dict[str, ClassName] = {}
+    label_map: dict[str, ClassName] = Field(default_factory=dict)
     columns: ColumnMap | None = None
     assume_benign: bool = False
 

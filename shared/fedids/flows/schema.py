@@ -1,4 +1,4 @@
-"""What a flow is made of. A schema is fixed in code, so that sites agree on it without exchanging anything."""
+"""What a flow is made of. A schema is fixed in code, so sites agree on it without exchanging anything."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -32,7 +32,7 @@ class Flows:
     """Each flow's file, as an index into `files`."""
     files: tuple[str, ...]
     context: pa.Table | None = None
-    """Never features: `src_ip`, `src_port`, `dst_ip`, `dst_port`, `protocol`, `time`, where the input has them."""
+    """Never features: `src_ip`, `src_port`, `dst_ip`, `dst_port`, `protocol` and `time`, or nulls."""
 
     def __len__(self) -> int:
         return len(self.values)

@@ -1,0 +1,1 @@
+"""Labels for sensors' flows, from Suricata's alerts or from rules of addresses and periods."""

@@ -1,0 +1,127 @@
+"""Labels from a YAML list of addresses and periods."""
+
+from datetime import date, datetime
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field, model_validator
+
+from fedids.config import Strict, read_yaml, validate
+from fedids.flows.arrays import words_of
+from fedids.flows.labelling.clock import Clock
+from fedids.flows.reading import ClassName
+from fedids.flows.schema import BENIGN
+from fedids.flows.table import Flows
+
+
+def _as_list(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
+
+
+def _networks(given: Any) -> Any:
+    return [ip_network(str(item), strict=False) for item in _as_list(given)]
+
+
+def _whole_time(given: Any) -> Any:
+    if not isinstance(given, date) and not (isinstance(given, str) and "-" in given):
+        raise ValueError("give the date too, as in 2024-05-01 09:30:00")
+    return given
+
+
+Networks = Annotated[tuple[IPv4Network | IPv6Network, ...], BeforeValidator(_networks), Field(min_length=1)]
+Ports = Annotated[
+    tuple[Annotated[int, Field(ge=0, le=65535)], ...], BeforeValidator(_as_list), Field(min_length=1)
+]
+Time = Annotated[datetime, BeforeValidator(_whole_time)]
+
+
+class Rule(Strict):
+    """Matches the flows that meet everything it names."""
+
+    label: ClassName
+    source: Networks = ()
+    target: Networks = ()
+    address: Networks = ()
+    """Either end."""
+    port: Ports = ()
+    start: Time | None = None
+    end: Time | None = None
+
+    @model_validator(mode="after")
+    def _must_narrow(self) -> Self:
+        if not (self.source or self.target or self.address or self.port or self.start or self.end):
+            raise ValueError("name a source, target, address, port, start or end")
+        return self
+
+
+class _RuleFile(Strict):
+    rules: tuple[Rule, ...] = Field(min_length=1)
+
+
+class Rules:
+    """The first rule that matches a flow gives its label."""
+
+    def __init__(self, path: Path, clock: Clock) -> None:
+        self._rules = validate(_RuleFile, read_yaml(path), str(path)).rules
+        self._clock = clock
+        self._periods = [
+            (
+                clock.seconds(rule.start, str(path)) if rule.start else -np.inf,
+                clock.seconds(rule.end, str(path)) if rule.end else np.inf,
+            )
+            for rule in self._rules
+        ]
+        self._matched = np.zeros(len(self._rules), bool)
+
+    def label(self, flows: Flows) -> list[str]:
+        assert flows.context is not None
+        sources, targets = (_Addresses(flows.context[end]) for end in ("src_ip", "dst_ip"))
+        timed = any(rule.start or rule.end for rule in self._rules)
+        starts = self._clock.periods(flows)[0] if timed else np.zeros(len(flows))
+        chosen = np.full(len(flows), len(self._rules))
+        for index, (rule, (start, end)) in enumerate(zip(self._rules, self._periods, strict=True)):
+            match = (chosen > index) & (starts >= start) & (starts < end)
+            if rule.source:
+                match &= sources.within(rule.source)
+            if rule.target:
+                match &= targets.within(rule.target)
+            if rule.address:
+                match &= sources.within(rule.address) | targets.within(rule.address)
+            if rule.port:
+                match &= np.isin(flows.values[:, 0], rule.port)
+            chosen[match] = index
+            self._matched[index] |= match.any()
+        labels = [*(rule.label for rule in self._rules), BENIGN]
+        return [labels[index] for index in chosen.tolist()]
+
+    def doubts(self) -> list[str]:
+        return [
+            f"Rule {index + 1} ({self._rules[index].label}) labelled no flow: check its addresses and times."
+            for index in np.flatnonzero(~self._matched).tolist()
+        ]
+
+
+class _Addresses:
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        texts, self._indices = words_of(column.combine_chunks())
+        self._packed = np.array([packed_address(text) for text in texts], "S17")
+
+    def within(self, networks: tuple[IPv4Network | IPv6Network, ...]) -> NDArray[np.bool_]:
+        inside = np.zeros(len(self._packed), bool)
+        for network in networks:
+            first, last = (packed_address(str(network[end])) for end in (0, -1))
+            inside |= (self._packed >= np.bytes_(first)) & (self._packed <= np.bytes_(last))
+        return inside[self._indices]
+
+
+def packed_address(text: str) -> bytes:
+    """Bytes that are equal for every spelling of an address, and sort as addresses do; or none."""
+    try:
+        address = ip_address(text.strip())
+    except ValueError:
+        return b""
+    return bytes([address.version]) + address.packed

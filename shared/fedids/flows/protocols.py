@@ -1,0 +1,39 @@
+"""IP protocols, and how much of a meter's byte count their headers take."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedids.flows.reading import Counting
+
+_NAMES = {1: "icmp", 2: "igmp", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 58: "ipv6-icmp", 132: "sctp"}
+WITH_PORTS = ("tcp", "udp", "sctp")
+
+_ETHERNET, _IPV4, _IPV6 = 14, 20, 40
+_TRANSPORT_HEADER = {"tcp": 32, "udp": 8, "icmp": 8, "ipv6-icmp": 8, "sctp": 12}
+"""TCP's is 20 bytes and the 12 of the timestamp option, which most systems send in every packet."""
+_SYN_OPTIONS = 8
+"""What the first TCP packet each way has on top."""
+
+
+def protocol_name(cell: str) -> str:
+    """`6`, `6.0` and `TCP` are all `tcp`. A protocol without a common name keeps its number."""
+    cell = cell.strip().lower().removesuffix(".0")
+    if cell.isascii() and cell.isdigit() and len(cell) <= 3:
+        return _NAMES.get(int(cell), cell)
+    return {"icmpv6": "ipv6-icmp", "icmp6": "ipv6-icmp", "-": ""}.get(cell, cell)
+
+
+def estimate_payload(
+    counted: NDArray[np.float64],
+    packets: NDArray[np.float64],
+    protocols: NDArray[np.str_],
+    ipv6: NDArray[np.bool_],
+    counting: Counting,
+) -> NDArray[np.float64]:
+    """Take an allowance for headers from the bytes counted in one direction of each flow."""
+    if counting == "payload":
+        return counted
+    header = np.where(ipv6, _IPV6, _IPV4) + (_ETHERNET if counting == "frame" else 0)
+    for protocol, size in _TRANSPORT_HEADER.items():
+        header += size * (protocols == protocol)
+    return np.maximum(counted - packets * header - _SYN_OPTIONS * (protocols == "tcp"), 0)
