@@ -11,7 +11,7 @@ from fedids.flows.arrays import from_numpy, from_strings, to_numpy, words_of
 from fedids.flows.formats import CONTEXT_FIELDS, MICROSECONDS
 from fedids.flows.layout import Layout
 from fedids.flows.protocols import WITH_PORTS, estimate_payload, protocol_name
-from fedids.flows.records import EMPTY_CELLS, Records
+from fedids.flows.records import EMPTY_CELLS, Records, plain_word
 from fedids.flows.schema import Feature
 from fedids.flows.schemas import BASIC, CIC
 
@@ -83,7 +83,7 @@ def _feature(records: Records, layout: Layout, feature: Feature) -> NDArray[np.f
         return _in_microseconds(records, layout, feature.name)
     known = {word.lower(): index for index, word in enumerate(feature.vocabulary)}
     cells, indices = words_of(records.texts[feature.name])
-    words = [cell.strip().strip("'").lower() for cell in cells]
+    words = [plain_word(cell) for cell in cells]
     if feature.name not in layout.never_empty:
         words = [word or "-" for word in words]
     unusable = [
@@ -99,11 +99,12 @@ def _basic(records: Records, layout: Layout) -> list[NDArray[np.float64]]:
     if layout.format.repair:
         layout.format.repair(numbers)
     protocols = _protocols(records, layout)
-    # Zeek puts ICMP's type and code where the ports go, and Suricata leaves the ports out.
-    portless = ~np.isin(protocols, ["", *WITH_PORTS])
+    # Zeek puts ICMP's type and code where the ports go, and Suricata leaves out ports that don't exist.
+    portless = np.isin(protocols, ["icmp", "ipv6-icmp"])
+    if (empty := records.empty.get("dst_port")) is not None:
+        portless |= empty & ~np.isin(protocols, ["", *WITH_PORTS])
+        records.empty["dst_port"] = empty & ~portless
     numbers["dst_port"] = np.where(portless, 0, numbers["dst_port"])
-    if "dst_port" in records.empty:
-        records.empty["dst_port"] = records.empty["dst_port"] & ~portless
     duration = _between(records) if "end" in records.texts else _in_microseconds(records, layout, "duration")
 
     for field in ("fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes"):

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,7 @@ from fedids.flows.schema import BINARY_CLASSES
 
 MAX_TITLE_LINES = 200
 MAX_COLUMNS = 5000
+MAX_LINES_IN_CELL = 50
 
 _DELIMITERS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
 _ZEEK_HEADER = "#fields"
@@ -159,7 +160,7 @@ class _Table:
         names = [str(position) for position in range(len(self.layout.header))]
         return (
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(delimiter=self.delimiter),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
@@ -176,7 +177,8 @@ class _Table:
             (batch,) = pyarrow.csv.read_csv(pa.BufferReader(buffer), *self._arrow_options).to_batches()
         except ValueError:
             return None
-        if b'"' in block and len(batch) != len(block.splitlines()):  # a stray quote swallowed lines
+        lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) + (not block.endswith(b"\n"))
+        if len(batch) != lines:  # some are blank, or a quote took them in
             return None
         records = Records(len(batch), np.arange(len(batch)))
         for field, position in self.layout.positions.items():
@@ -187,8 +189,8 @@ class _Table:
         lines = block.splitlines()
         width = len(self.layout.header)
         rows, kept, faults, set_aside = [], [], [], Counter[str]()
-        for index, raw in enumerate(lines):
-            line = raw.decode(errors="replace")
+        set_aside["blank"] = lines.count(b"")
+        for index, line in self._rows(lines):
             if not line.strip(f'{self.delimiter} \t"\x1a\ufeff'):
                 set_aside["blank"] += 1
                 continue
@@ -197,7 +199,9 @@ class _Table:
                 set_aside[kind] += 1
             elif len(cells) < width or "".join(cells[width:]).strip():
                 cause = " (is a quote left open?)" * (line.count('"') % 2)
-                faults.append(Fault(index, None, f"it has {len(cells)} cells, not {width}{cause}"))
+                faults.append(
+                    Fault(index, None, f"it should have {width} cells, but has {len(cells)}{cause}")
+                )
             else:
                 rows.append(cells)
                 kept.append(index)
@@ -205,6 +209,23 @@ class _Table:
         columns = {field: [row[at] for row in rows] for field, at in self.layout.positions.items()}
         records.add_cells(self.layout, columns, self.decimal)
         return records
+
+    def _rows(self, lines: list[bytes]) -> Iterator[tuple[int, str]]:
+        """Lines that aren't empty. A quoted cell may span some, but a stray quote never takes in a flow."""
+        delimiter, width, end = self.delimiter.encode(), len(self.layout.header), 0
+        for index in compress(range(len(lines)), lines):
+            if index < end:
+                continue
+            end = index + 1
+            if lines[index].count(b'"') % 2:
+                for last, line in enumerate(lines[end : index + MAX_LINES_IN_CELL], end):
+                    if min(line.count(delimiter), lines[index].count(delimiter)) >= width // 2:
+                        break
+                    if line.count(b'"') % 2:
+                        whole = b" ".join(lines[index : last + 1]).decode(errors="replace")
+                        end = last + 1 if len(_split(whole, self.delimiter)) == width else end
+                        break
+            yield index, b" ".join(lines[index:end]).decode(errors="replace")
 
     def _other_than_flow(self, cells: list[str]) -> str | None:
         """Whether a line is a comment or the header again. A different header is an error."""

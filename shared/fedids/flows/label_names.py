@@ -1,6 +1,7 @@
 """What the public data sets and sensors call their classes."""
 
 import re
+import unicodedata
 
 from fedids.flows.schema import BENIGN
 from fedids.flows.schemas import SCHEMAS
@@ -53,12 +54,16 @@ _LABELS_OF_CLASS = {
 }
 
 
+_GARBLED_DASH = re.compile("ï¿½|â€“|Â[\x96\N{EN DASH}]|â\x80\x93")
+"""What a dash or a replacement character becomes when its UTF-8 is read as Latin-1."""
+
+
 def label_key(label: str) -> str:
     """A label without its case, its punctuation, or whatever its dash was garbled into."""
     label = re.sub(r"^(\d+)[.,]0+$", r"\1", label.strip())
     if re.fullmatch(r"[-+]?[\d.,]+", label):
         return label
-    return re.sub("ï¿½|â€“|â\x96|[\\W_]", "", label.lower())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", _GARBLED_DASH.sub("", label)).lower())
 
 
 UNLABELLED_KEYS = {"", "needmanuallabel", "nolabel", "empty"}

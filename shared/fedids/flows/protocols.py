@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.flows.reading import Counting
+from fedids.flows.records import plain_word
 
 _NAMES = {1: "icmp", 2: "igmp", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 58: "ipv6-icmp", 132: "sctp"}
 WITH_PORTS = ("tcp", "udp", "sctp")
@@ -17,7 +18,7 @@ _SYN_OPTIONS = 8
 
 def protocol_name(cell: str) -> str:
     """`6`, `6.0` and `TCP` are all `tcp`. A protocol without a common name keeps its number."""
-    cell = cell.strip().lower().removesuffix(".0")
+    cell = plain_word(cell).removesuffix(".0")
     if cell.isascii() and cell.isdigit() and len(cell) <= 3:
         return _NAMES.get(int(cell), cell)
     return {"icmpv6": "ipv6-icmp", "icmp6": "ipv6-icmp", "-": ""}.get(cell, cell)

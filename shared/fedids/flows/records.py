@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from fedids.flows.arrays import from_strings, nulls_of, to_numpy
 from fedids.flows.formats import Numbers
 from fedids.flows.layout import Layout
 
-EMPTY_CELLS = ("", "-", "?", "NA", "N/A", "null", "NULL", "None", "(empty)")
+EMPTY_CELLS = ("", "-", "?", "NA", "N/A", "n/a", "null", "NULL", "None", "(empty)")
 
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 
@@ -102,10 +103,18 @@ def has_decimal_comma(cell: str) -> bool:
     )
 
 
+def plain_word(cell: str) -> str:
+    """A word such as a protocol or a service, without the case, quotes and full stop that files add."""
+    return unicodedata.normalize("NFKC", cell).lower().strip().strip("'").rstrip(".")
+
+
 def _number(cell: str, decimal: str) -> float:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
     if ("," if decimal == "." else ".") in cell and _THOUSANDS_OR_DECIMALS.fullmatch(cell):
-        raise ValueError("may have a thousands separator or a decimal comma, where plain numbers are needed")
+        raise ValueError("has thousands separators, or an ambiguous decimal comma")
     try:
         return float(cell.replace(",", ".").replace("_", " "))
     except ValueError:
-        raise ValueError("is not a number") from None
+        grouped = re.fullmatch(r"-?\d{1,3}([., ']\d{3})+([.,]\d+)?", cell)
+        raise ValueError("has thousands separators" if grouped else "is not a number") from None

@@ -2,6 +2,7 @@
 
 import codecs
 import logging
+import re
 import tempfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -140,6 +141,8 @@ def _recognise(source: Source, request: Request, stack: ExitStack) -> Parsing:
     head = next(blocks, b"")
     if not head.strip() and not (head := head + next(blocks, b"")).strip():
         raise NotFlows(f"{name} is empty: give a file that holds flows.")
+    if re.match(rb"\s*(\[\s*\{|\{\s*\n)", head):
+        raise NotFlows(f"{name} is a JSON document: give one object a line, as `jq -c` writes them.")
     # A log taken up in mid-line starts with the end of an object.
     is_json = any(line.lstrip().startswith(b"{") for line in head.lstrip().split(b"\n", 2)[:2])
     return (open_json_lines if is_json else open_delimited)(name, chain([head], blocks), request)

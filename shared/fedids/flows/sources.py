@@ -20,8 +20,8 @@ STANDARD_INPUT = Path("-")
 MAX_LINE_BYTES = CHUNK_BYTES = 2 << 20
 MAX_FILES = 100_000
 MAX_EXPANSION = 500
-"""Flow logs unpack to between 3 and 50 times their size. Only the first 16 MiB are exempt."""
-_EXEMPT_BYTES = 16 << 20
+"""How many times its size an archive may unpack to, past the first 8 MiB."""
+_EXEMPT_BYTES = 8 << 20
 _PAUSE_SECONDS = 0.005
 
 
