@@ -2,8 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,3 +36,10 @@ def atomic_file(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, content: bytes, *, mode: int = 0o666) -> None:
     with atomic_file(path, mode=mode) as file:
         file.write(content)
+
+
+def output(path: Path | None, inputs: Iterable[Path] = ()) -> AbstractContextManager[BinaryIO]:
+    """A command's `--out` file, which may not be one of its inputs, or else standard output."""
+    if path and path.resolve() in {each.resolve() for each in inputs}:
+        raise UserError(f"{path} is one of the inputs: give --out another name.")
+    return atomic_file(path) if path else nullcontext(sys.stdout.buffer)

@@ -1,0 +1,1 @@
+"""Running a detector on flows: verdicts, and the formats in which they are written."""

@@ -1,0 +1,86 @@
+"""The CNN-BiLSTM with self-attention of Sujatha, "A Hybrid CNN-BiLSTM Model with Self-Attention".
+
+The sequence runs along one flow's features, not along time, so each flow is judged alone:
+
+    code [flows, inputs] -> 8 groups of consecutive features, each embedded     [flows, 8, width / 2]
+    convolution of size 3, LayerNorm, ReLU, max pooling by 2                    [flows, 4, width]
+    bidirectional LSTM                                                          [flows, 4, width]
+    scaled dot-product self-attention, added to its input, averaged over steps  [flows, width]
+    a dense layer and the classifier                                            [flows, classes]
+"""
+
+import torch
+from torch import Tensor, nn
+
+from fedids.encoding import Encoder
+from fedids.models.network import Network, dense
+from fedids.settings import Architecture
+
+STEPS = 8
+
+
+class FeatureSequence(nn.Module):
+    """Cuts a flow's features into an even number of groups, at most `STEPS`, and embeds each by itself."""
+
+    order: Tensor
+
+    def __init__(self, encoder: Encoder, channels: int) -> None:
+        super().__init__()
+        steps = min(STEPS, encoder.features // 2 * 2)
+        groups = torch.tensor(encoder.owners) * steps // encoder.features
+        self.register_buffer("order", groups.argsort(stable=True), persistent=False)
+        self.sizes = groups.bincount().tolist()
+        self.embed = nn.ModuleList(nn.Linear(size, channels) for size in self.sizes)
+
+    def forward(self, code: Tensor) -> Tensor:
+        groups = code.gather(1, self.order.expand_as(code)).split(self.sizes, 1)
+        return torch.stack([embed(group) for embed, group in zip(self.embed, groups, strict=True)], 1)
+
+
+class Convolution(nn.Module):
+    """A padded convolution of size 3, then pooling, on [flows, steps, channels].
+
+    It is written as one matrix product, which on sequences this short is faster than `Conv1d`.
+    """
+
+    def __init__(self, channels: int, filters: int) -> None:
+        super().__init__()
+        self.filters = dense(3 * channels, filters)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        padded = nn.functional.pad(sequence, (0, 0, 1, 1))
+        filtered = self.filters(torch.cat([padded[:, :-2], sequence, padded[:, 2:]], 2))
+        return filtered.unflatten(1, (-1, 2)).amax(2)
+
+
+class SelfAttention(nn.Module):
+    """Scaled dot-product attention among the steps of [flows, steps, width], averaged into [flows, width]."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(width, width)
+        self.value = nn.Linear(width, width)
+
+    def attention(self, sequence: Tensor) -> Tensor:
+        """How much each step attends to each other: [flows, steps, steps]. The steps are their own keys."""
+        return (self.query(sequence) @ sequence.mT * sequence.shape[2] ** -0.5).softmax(2)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        received = self.attention(sequence).mean(1).unsqueeze(2)
+        return sequence.mean(1) + self.value((received * sequence).sum(1))
+
+
+class CnnBiLstm(Network):
+    def __init__(self, architecture: Architecture, encoder: Encoder, classes: int) -> None:
+        super().__init__(architecture, encoder, classes)
+        width = architecture.width
+        self.sequence = FeatureSequence(encoder, width // 2)
+        self.convolution = Convolution(width // 2, width)
+        self.lstm = nn.LSTM(width, width // 2, architecture.layers, batch_first=True, bidirectional=True)
+        self.attend = SelfAttention(width)
+        self.dense = dense(width, width)
+        self.classify = nn.Linear(width, classes)
+
+    def forward(self, code: Tensor, neighbours: Tensor | None) -> Tensor:
+        steps, _ = self.lstm(self.convolution(self.sequence(code)))
+        return self.classify(self.dense(self.attend(steps)))

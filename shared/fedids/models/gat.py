@@ -1,0 +1,87 @@
+"""The graph attention network of Veličković et al. (2018), on each window's k-NN graph.
+
+For each head, with j running over flow i and its neighbours:
+
+    a_ij = softmax_j(LeakyReLU(att_src · W h_j + att_dst · W h_i))
+    h'_i = concat_heads(sum_j a_ij W h_j) + R h_i + b
+
+The term R h_i keeps a path for the flow's own features. Without it, benign neighbours drown a lone attack.
+"""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fedids.encoding import Encoder
+from fedids.models.network import Network, dense
+from fedids.settings import Architecture
+
+if TYPE_CHECKING:
+    from torch_geometric.nn import GATConv
+
+
+class GraphAttention(nn.Module):
+    """PyTorch Geometric's `GATConv`, parameter for parameter, for graphs in which every flow has k neighbours.
+
+    A fixed degree turns the scatter operations into one `embedding_bag`, which is faster.
+    Shapes: hidden [flows, width] and neighbours [flows, 1 + k] give [flows, width].
+    """
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.channels = heads, width // heads
+        self.lin = nn.Linear(width, width, bias=False)
+        self.res = nn.Linear(width, width, bias=False)
+        bound = (6 / (heads + self.channels)) ** 0.5
+        self.att_src = nn.Parameter(torch.empty(1, heads, self.channels).uniform_(-bound, bound))
+        self.att_dst = nn.Parameter(torch.empty(1, heads, self.channels).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def attention(self, hidden: Tensor, neighbours: Tensor) -> Tensor:
+        """The weights a_ij, as [heads, 1 + k, flows]. With flows last, the softmax is vectorised over them."""
+        by_head = self.lin.weight.view(self.heads, self.channels, -1)
+        directions = torch.cat([self.att_src, self.att_dst]).transpose(0, 1) @ by_head
+        source, target = (directions.flatten(0, 1) @ hidden.T).view(self.heads, 2, -1).unbind(1)
+        sources = source.gather(1, neighbours.T.flatten().expand(self.heads, -1))
+        logits = sources.view(self.heads, -1, len(hidden)) + target.unsqueeze(1)
+        return functional.leaky_relu(logits, 0.2).softmax(1)
+
+    def forward(self, hidden: Tensor, neighbours: Tensor) -> Tensor:
+        places = neighbours.shape[1]
+        bags = neighbours.unsqueeze(1) * self.heads + torch.arange(self.heads, device=hidden.device)[:, None]
+        gathered = functional.embedding_bag(
+            bags.reshape(-1, places),
+            self.lin(hidden).view(-1, self.channels),
+            per_sample_weights=self.attention(hidden, neighbours).permute(2, 0, 1).reshape(-1, places),
+            mode="sum",
+        )
+        return gathered.view_as(hidden) + functional.linear(hidden, self.res.weight, self.bias)
+
+    def as_pyg(self) -> "GATConv":
+        """PyG's layer on these same parameters, for any `edge_index` that includes self-loops."""
+        from torch_geometric.nn import GATConv  # seconds to import
+
+        width = self.heads * self.channels
+        layer = GATConv(width, self.channels, self.heads, add_self_loops=False, residual=True)
+        layer.load_state_dict(self.state_dict(keep_vars=True), assign=True)
+        return layer
+
+
+class Gat(Network):
+    uses_graph = True
+
+    def __init__(self, architecture: Architecture, encoder: Encoder, classes: int) -> None:
+        super().__init__(architecture, encoder, classes)
+        width, layers = architecture.width, range(architecture.layers)
+        self.embed = dense(encoder.width, width)
+        self.layers = nn.ModuleList(GraphAttention(width, architecture.heads) for _ in layers)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in layers)
+        self.classify = nn.Linear(width, classes)
+
+    def forward(self, code: Tensor, neighbours: Tensor | None) -> Tensor:
+        hidden = self.embed(code)
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            hidden = hidden + norm(layer(hidden, neighbours)).relu_()
+        return self.classify(hidden)
