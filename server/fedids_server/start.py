@@ -1,0 +1,41 @@
+"""What a run starts from: new weights, or those of an earlier model."""
+
+from fedids.detector import Blueprint, Detector
+from fedids.errors import UserError
+from fedids.flows.reading import Reading
+from fedids.model_file import TrainedModel, load_model
+from fedids.settings import Architecture, RunSettings
+
+
+def earlier_model(settings: RunSettings) -> TrainedModel | None:
+    """The model that `init` names. It fixes the schema, the classes and the architecture."""
+    if settings.init is None:
+        return None
+    model = load_model(settings.init)
+    blueprint = model.card.blueprint
+    asked = {"schema": settings.schema_name, "classes": settings.chosen_classes}
+    asked |= settings.model_dump(include=set(Architecture.model_fields), exclude_unset=True)
+    held = {
+        "schema": blueprint.schema_name,
+        "classes": blueprint.classes,
+    } | blueprint.architecture.model_dump()
+    for key, value in asked.items():
+        if value is not None and value != held[key]:
+            raise UserError(f"{settings.init} has {key} {held[key]}, not {value}: leave out that setting, or --init.")
+    return model
+
+
+def reading_for(settings: RunSettings, earlier: TrainedModel | None) -> Reading:
+    reading = settings.part(Reading)
+    return earlier.card.blueprint.reading(reading) if earlier else reading
+
+
+def first_detector(
+    settings: RunSettings, schema: str, classes: tuple[str, ...], earlier: TrainedModel | None
+) -> Detector:
+    if earlier is None:
+        blueprint = Blueprint(schema_name=schema, classes=classes, architecture=settings.part(Architecture))
+        return Detector(blueprint, settings.seed)
+    detector = Detector(earlier.card.blueprint)
+    detector.load_state_dict(earlier.detector.state_dict())
+    return detector

@@ -1,0 +1,135 @@
+"""Everything that crosses the wire: validated settings, arrays of numbers and fixed error codes.
+
+A message holds at most a JSON body, the arrays of a `State` and the bytes of a model file. Nothing is code, and
+nothing is unpickled. Each request carries the whole plan, so a site that restarts has nothing to catch up on.
+
+    type            request                        reply
+    query.hello     Request                        Greeting
+    train           TrainRequest and a State       a State
+    evaluate        Request and weights            Counts
+    query.finish    Request and the model file     nothing
+"""
+
+from enum import IntEnum
+from typing import Annotated, TypeVar
+
+import numpy as np
+import torch
+from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, RecordDict
+from pydantic import Field
+
+from fedids import __version__
+from fedids.config import Strict
+from fedids.detector import Blueprint
+from fedids.optimiser import State
+from fedids.settings import Training
+
+HELLO, TRAIN, EVALUATE, FINISH = "query.hello", "train", "evaluate", "query.finish"
+
+MAX_FLOWS = 10**12
+_RAW = "float32.le"
+
+
+class Code(IntEnum):
+    """Why a site did not do what it was asked. The coordinator learns this number and nothing more."""
+
+    FAILED = 100
+    MALFORMED = 101
+    WRONG_SCHEMA = 102
+    WRONG_CLASSES = 103
+
+
+class Refusal(Exception):
+    """Ends an exchange with a code. Any detail stays on this side of the wire."""
+
+    def __init__(self, code: Code, detail: str = "") -> None:
+        super().__init__(detail or code.name)
+        self.code = code
+
+
+class Plan(Strict):
+    """What the federation is to train, and how."""
+
+    version: str = Field(__version__, max_length=40)
+    blueprint: Blueprint
+    training: Training
+
+
+class Request(Strict):
+    plan: Plan
+
+
+class TrainRequest(Request):
+    round: int = Field(ge=1)
+    batch: int = Field(ge=1, le=65_536)
+    """This site's flows in each step."""
+
+
+class Greeting(Strict):
+    flows: int = Field(ge=1, le=MAX_FLOWS)
+    """How many flows the site trains on, which sets its weight."""
+
+
+class Counts(Strict):
+    confusion: list[list[Annotated[int, Field(ge=0, le=MAX_FLOWS)]]]
+
+
+def pack(body: Strict | None = None, state: State | None = None, model: bytes | None = None) -> RecordDict:
+    content = RecordDict()
+    if body is not None:
+        content["body"] = ConfigRecord({"json": body.model_dump_json()})
+    if state is not None:
+        arrays = {"weights": state.weights, "moments": state.moments}
+        content["state"] = ArrayRecord({name: _array(part) for name, part in arrays.items() if part is not None})
+    if model is not None:
+        content["model"] = ConfigRecord({"safetensors": model})
+    return content
+
+
+def refuse(request: Message, code: Code) -> Message:
+    return Message(Error(code.value, code.name), reply_to=request)
+
+
+Body = TypeVar("Body", bound=Strict)
+
+
+def read_body(message: Message, kind: type[Body]) -> Body:
+    try:
+        return kind.model_validate_json(str(message.content.config_records["body"]["json"]))
+    except (KeyError, ValueError):
+        raise Refusal(Code.MALFORMED, f"the message holds no valid {kind.__name__}") from None
+
+
+def read_state(message: Message, size: int, *, moments: bool) -> State:
+    """The state in a message, if it is whole, finite and of exactly the expected shape."""
+    shapes = {"weights": (size,), "moments": (2, size)} if moments else {"weights": (size,)}
+    record = message.content.array_records.get("state")
+    if record is None or set(record) != set(shapes):
+        raise Refusal(Code.MALFORMED, "the wrong arrays")
+    state = State(*(_tensor(record[name], shape) for name, shape in shapes.items()))
+    if state.moments is not None and state.moments[1].min() < 0:
+        raise Refusal(Code.MALFORMED, "a negative second moment")
+    return state
+
+
+def read_model(message: Message) -> bytes:
+    record = message.content.config_records.get("model")
+    content = record.get("safetensors") if record else None
+    if not isinstance(content, bytes):
+        raise Refusal(Code.MALFORMED, "the message holds no model")
+    return content
+
+
+def _array(tensor: torch.Tensor) -> Array:
+    data = tensor.numpy().astype("<f4", copy=False).tobytes()
+    return Array(dtype="float32", shape=tuple(tensor.shape), stype=_RAW, data=data)
+
+
+def _tensor(array: Array, shape: tuple[int, ...]) -> torch.Tensor:
+    # Bare numbers, not NumPy's format, whose header the sender could make promise any size.
+    if array.stype != _RAW or tuple(array.shape) != shape or len(array.data) != 4 * np.prod(shape):
+        raise Refusal(Code.MALFORMED, "an array of the wrong shape")
+    numbers = np.frombuffer(array.data, "<f4").astype(np.float32).reshape(shape)
+    if not np.isfinite(numbers).all():
+        raise Refusal(Code.MALFORMED, "numbers that are not finite")
+    return torch.from_numpy(numbers)
