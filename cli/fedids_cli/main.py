@@ -1,11 +1,13 @@
 """The entry point. Commands import the library only when they run, which keeps `--help` quick."""
 
+import logging
 import sys
 
 import typer
 
 from fedids.errors import UserError
-from fedids_cli import data
+from fedids.text import printable
+from fedids_cli import data, detect, evaluate, simulate
 
 app = typer.Typer(
     help="Train one intrusion detector across sites that cannot share their traffic.",
@@ -14,10 +16,25 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command("simulate", help="Train a detector across simulated sites.")(simulate.experiment)
+app.command("compare", help="Train federated, centralised and at each site alone.")(simulate.experiment)
+app.command()(evaluate.evaluate)
+app.command()(detect.detect)
+data.app.command()(simulate.synth)
 app.add_typer(data.app, name="data")
 
 
+class _Log(logging.Handler):
+    """Writes to whatever standard error is at the time, since a progress bar takes it over."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(f"{printable(record.getMessage())}\n")
+
+
 def main() -> None:
+    handler = _Log()
+    for package in ("fedids", "fedids_server", "fedids_client", "fedids_sim", "fedids_cli"):
+        logging.getLogger(package).addHandler(handler)
     try:
         app()
     except UserError as error:
@@ -27,5 +44,5 @@ def main() -> None:
 
 
 def _refuse(message: str) -> None:
-    print(f"fedids: {message}", file=sys.stderr)
+    print(f"fedids: {printable(message)}", file=sys.stderr)
     sys.exit(2)

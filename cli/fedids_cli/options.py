@@ -1,0 +1,36 @@
+"""Options that several commands share. None stands for "not given", so that CONFIG or a default applies."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedids.models import MODELS
+
+Config = Annotated[Path | None, Argument(help="A YAML file of settings. An option overrides it.", show_default=False)]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model.safetensors.")]
+
+Test = Annotated[list[Path] | None, Option(metavar="PATH", help="Labelled flows to score on. May be repeated.")]
+Model = Annotated[str | None, Option(metavar="NAME", help=f"{', '.join(MODELS)}. [default: gat]")]
+Schema = Annotated[
+    str | None, Option(metavar="NAME", help="cic, nsl-kdd, unsw-nb15 or basic. [default: the files' own]")
+]
+Binary = Annotated[bool | None, Option("--binary", help="Tell benign from attack, and no more.")]
+Strategy = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="synced-adam, fedavg, fedprox, fedadam, median, trimmed-mean or multi-krum. [default: synced-adam]",
+    ),
+]
+Rounds = Annotated[int | None, Option(metavar="N", help="Rounds of training.")]
+Init = Annotated[Path | None, Option(metavar="MODEL", help="Continue from an earlier model.")]
+Seed = Annotated[int | None, Option(metavar="N", help="The same seed gives the same result. [default: 0]")]
+Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu or cuda. [default: auto]")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write the run. [default: runs/DATE-TIME]")]
+
+AssumeBenign = Annotated[bool | None, Option("--assume-benign", help="Take unlabelled flows as normal traffic.")]
+Columns = Annotated[Path | None, Option(metavar="FILE", help="A YAML map of your own table's columns.")]
+ReadingConfig = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="A run's config, for how its files are read.")
+]

@@ -1,0 +1,77 @@
+"""`fedids simulate`, `compare` and `data synth`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from fedids_cli import options
+
+
+def experiment(
+    context: typer.Context,
+    config: options.Config = None,
+    data: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="PATH",
+            help="Labelled flows: a file, zip or folder. May be repeated. [default: synthetic]",
+        ),
+    ] = None,
+    test: options.Test = None,
+    model: options.Model = None,
+    sites: Annotated[int | None, Option(metavar="N", help="How many sites. [default: 5]")] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="NAME", help="iid, dirichlet:ALPHA, by-attack or by-file. [default: dirichlet:0.5]"),
+    ] = None,
+    schema: options.Schema = None,
+    binary: options.Binary = None,
+    assume_benign: options.AssumeBenign = None,
+    columns: options.Columns = None,
+    strategy: options.Strategy = None,
+    rounds: options.Rounds = None,
+    init: options.Init = None,
+    hostile: Annotated[int | None, Option(metavar="N", help="Turn this many sites hostile.")] = None,
+    hostility: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="scaled-sign-flip, scaled, sign-flip or label-flip. [default: scaled-sign-flip]",
+        ),
+    ] = None,
+    seed: options.Seed = None,
+    seeds: Annotated[int | None, Option(metavar="N", help="Repeat with this many seeds, and give means.")] = None,
+    device: options.Device = None,
+    out: options.Out = None,
+) -> None:
+    given = {name: value for name, value in locals().items() if name not in ("context", "config")}
+    from fedids_sim.settings import SimulationSettings
+
+    settings = SimulationSettings.load(config, given)
+
+    from fedids_cli import printing
+    from fedids_sim.experiment import run_experiment
+    from fedids_sim.results import choose_folder, save
+
+    folder = choose_folder(settings.out)
+    with printing.progress_bars() as bars:
+        outcome = run_experiment(settings, bars, compare=context.info_name == "compare")
+    save(outcome, folder)
+    printing.print_results(outcome.results, folder)
+
+
+def synth(
+    rows: Annotated[int, Option(metavar="N", min=1, max=10**9, help="How many flows.")] = 20_000,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Another seed gives other flows of the same kinds.")] = 0,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The CSV to write. [default: standard output]")] = None,
+) -> None:
+    """Make labelled synthetic flows in CIC-IDS2017's layout."""
+    from fedids.files import output
+    from fedids_sim.synthetic import write_synthetic
+
+    with output(out) as file:
+        write_synthetic(file, rows, seed)
+    print(f"Wrote {rows:,} synthetic flows{f' to {out}' if out else ''}.", file=sys.stderr)

@@ -1,0 +1,123 @@
+"""`simulate` and `compare`: train every run of an experiment, and score them all on the same flows."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from fedids.detector import Detector
+from fedids.devices import choose_device, cores
+from fedids.flows.table import Flows, concatenate
+from fedids.metrics import Figures, evaluate
+from fedids.model_file import Card, TrainedModel
+from fedids.progress import Bars
+from fedids_server.app import Progress
+from fedids_server.start import earlier_model, first_detector, reading_for
+from fedids_sim.dataset import Division, load_dataset
+from fedids_sim.federation import federate
+from fedids_sim.results import Outcome, assemble, mean_of, over_seeds
+from fedids_sim.settings import SimulationSettings
+
+
+def run_experiment(settings: SimulationSettings, bars: Bars, *, compare: bool) -> Outcome:
+    """The model is the federated one of the first seed, and the figures are means over the seeds."""
+    earlier = earlier_model(settings)
+    with _Trainer(settings, earlier, bars) as trainer:
+        dataset = load_dataset(settings, reading_for(settings, earlier), bars)
+        seeds: list[dict[str, Figures]] = []
+        for seed in range(settings.seed, settings.seed + settings.seeds):
+            division = dataset.divide(settings.split, settings.sites, seed)
+            detector, runs = trainer.train_all(division, settings.changed(seed=seed, seeds=1), compare=compare)
+            if not seeds:
+                synthetic = not settings.data or (earlier is not None and earlier.card.synthetic)
+                model = TrainedModel(Card(blueprint=detector.blueprint, synthetic=synthetic), detector)
+                data, sites = dataset.description | _sizes(division), _class_mixes(division, settings.hostile)
+            seeds.append(runs)
+    runs = {name: over_seeds([each[name] for each in seeds]) for name in seeds[0]}
+    return Outcome(model, assemble(settings, model, data=data, sites=sites, runs=runs))
+
+
+@dataclass(frozen=True)
+class _Trained:
+    detector: Detector
+    figures: Figures
+
+
+class _Stopped(Exception):
+    """Ends a run's thread once the experiment has failed or been interrupted."""
+
+
+class _Trainer:
+    """Runs federations side by side. Their sites share one thread for each core."""
+
+    def __init__(self, settings: SimulationSettings, earlier: TrainedModel | None, bars: Bars) -> None:
+        self._device = choose_device(settings.device)
+        self._earlier = earlier
+        self._bars = bars
+        self._several_seeds = settings.seeds > 1
+        self._test_files = bool(settings.test)
+        self._coordinators = ThreadPoolExecutor(cores())
+        self._sites = ThreadPoolExecutor(cores())
+        self._stopping = threading.Event()
+
+    def __enter__(self) -> "_Trainer":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stopping.set()
+        self._coordinators.shutdown(cancel_futures=True)
+        self._sites.shutdown()
+
+    def train_all(
+        self, division: Division, settings: SimulationSettings, *, compare: bool
+    ) -> tuple[Detector, dict[str, Figures]]:
+        start = partial(self._coordinators.submit, self._train, division)
+        federated = start("Federated", division.sites, settings).result()
+        runs = {"federated": federated.figures}
+        if compare:
+            # One site has nobody to drift from, so it needs no strategy but plain Adam, which the default then is.
+            single = settings.changed(hostile=0, strategy="synced-adam")
+            pooled = start("Centralised", {"all sites": concatenate(list(division.sites.values()))}, single)
+            alone = {name: start(f"{name} alone", {name: flows}, single) for name, flows in division.sites.items()}
+            runs["centralised"] = pooled.result().figures
+            each = {name: job.result().figures for name, job in alone.items()}
+            runs["alone"] = mean_of(list(each.values())) | {"sites": each}
+        return federated.detector, runs
+
+    def _train(
+        self, division: Division, title: str, holdings: Mapping[str, Flows], settings: SimulationSettings
+    ) -> _Trained:
+        began, test = time.perf_counter(), division.test
+        detector = first_detector(settings, test.schema.name, test.classes, self._earlier).to(self._device)
+        bar = self._bars.add(f"{title}, seed {settings.seed}" if self._several_seeds else title)
+        on_round = partial(self._after_round, bar, settings.rounds)
+        progress = federate(detector, holdings, division.validation, settings, self._sites, on_round)
+        figures = evaluate(detector, test) | {"curve": progress.curve, "dropped_updates": progress.dropped}
+        if self._test_files:
+            figures["held_out"] = evaluate(detector, division.validation)
+        return _Trained(detector, figures | {"seconds": round(time.perf_counter() - began, 1)})
+
+    def _after_round(self, bar: Callable[[int, int], None], rounds: int, progress: Progress) -> None:
+        if self._stopping.is_set():
+            raise _Stopped
+        bar(progress.round, rounds)
+
+
+def _sizes(division: Division) -> dict[str, int]:
+    train = sum(len(flows) for flows in division.sites.values())
+    return {"train": train, "validation": len(division.validation), "test": len(division.test)}
+
+
+def _class_mixes(division: Division, hostile: int) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": name,
+            "flows": len(flows),
+            "classes": dict(zip(flows.classes, flows.class_counts().tolist(), strict=True)),
+            "hostile": n >= len(division.sites) - hostile,
+        }
+        for n, (name, flows) in enumerate(division.sites.items())
+    ]

@@ -1,0 +1,140 @@
+"""The answer in words and tables, the same in the terminal and on the page. Its input is results.json."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedids.metrics import Figures
+
+Results = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def percent(share: float | None, digits: int = 2) -> str:
+    return "n/a" if share is None else f"{share:.{digits}%}"
+
+
+def decimal(value: float | None, digits: int = 3) -> str:
+    return "n/a" if value is None else f"{value:.{digits}f}"
+
+
+def count(number: float) -> str:
+    return f"{number:,.1f}".removesuffix(".0")
+
+
+def points(difference: float) -> str:
+    return f"{round(100 * difference, 2) + 0:+.2f}"
+
+
+def run_title(name: str) -> str:
+    return "Each site alone (mean)" if name == "alone" else name[0].upper() + name[1:]
+
+
+def tested_on(results: Results) -> str:
+    """The flows that the headline figures come from, as a noun phrase."""
+    data, flows = results["data"], count(results["runs"]["federated"]["flows"])
+    if data["test_files"]:
+        return f"the {flows} flows of {file_names(data['test_files'])}"
+    return f"{flows} held-out {'synthetic ' * data['synthetic']}flows"
+
+
+def file_names(files: list[str]) -> str:
+    return ", ".join(Path(file).name for file in files) if len(files) <= 3 else f"{len(files)} files"
+
+
+def answer(results: Results) -> str:
+    runs, sites = results["runs"], len(results["sites"])
+    federated = runs["federated"]["accuracy"]
+    synthetic = " of synthetic flows" * bool(results["data"]["synthetic"] and results["data"]["test_files"])
+    text = (
+        f"Federated over {sites} site{'s' * (sites != 1)}{synthetic}, {results['settings']['model']} is right "
+        f"on {percent(federated)} of {tested_on(results)}"
+    )
+    if "centralised" in runs:
+        gap = points(federated - runs["centralised"]["accuracy"])
+        side = "below" if gap[0] == "-" else "above"
+        text += ": " + ("level with" if float(gap) == 0 else f"{gap[1:]} points {side}") + " centralised training"
+    if "alone" in runs:
+        alone = sorted(site["accuracy"] for site in runs["alone"]["sites"].values())
+        text += f", while the sites alone reach {percent(alone[0])} to {percent(alone[-1])}"
+    return text + "."
+
+
+def notes(results: Results) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    data, federated, found = results["data"], results["runs"]["federated"], []
+    if data["synthetic"]:
+        found.append("The training flows are synthetic: these figures say nothing about real traffic.")
+    if len(federated["per_class"]) < len(data["classes"]):
+        found.append("Some test attacks have none of the model's classes, so all are scored as benign or attack.")
+    if "seeds" in federated:
+        found.append(f"Figures are means over {len(federated['seeds'])} seeds. The model saved is the first seed's.")
+    for site, reasons in federated.get("dropped_updates", {}).items():
+        found += [f"Dropped {times} updates from {site}: {reason}." for reason, times in reasons.items()]
+    return found
+
+
+def figures_table(title: str, runs: dict[str, Figures]) -> Table:
+    rows = [
+        [
+            run_title(name),
+            percent(run["accuracy"]),
+            count(run["errors"]),
+            decimal(run["macro_f1"]),
+            percent(run["attack_recall"]),
+            percent(run["false_positive_rate"]),
+        ]
+        for name, run in runs.items()
+    ]
+    return Table(title, ["", "Accuracy", "Errors", "Macro-F1", "Attacks caught", "False positives"], rows)
+
+
+def headline_tables(results: Results) -> list[Table]:
+    """The test figures and, apart from them, those of the training files' held-out flows."""
+    tables = [figures_table(f"On {tested_on(results)}", results["runs"])]
+    held_out = {name: run["held_out"] for name, run in results["runs"].items() if "held_out" in run}
+    if held_out:
+        flows = count(held_out["federated"]["flows"])
+        tables.append(figures_table(f"On {flows} flows held out of the training data", held_out))
+    return tables
+
+
+def sites_table(results: Results) -> Table:
+    runs, rows = results["runs"], []
+    for site in results["sites"]:
+        row = [site["name"] + " (hostile)" * site.get("hostile", False), count(site["flows"])]
+        if "alone" in runs:
+            alone, federated = runs["alone"]["sites"][site["name"]]["accuracy"], runs["federated"]["accuracy"]
+            row += [percent(alone), percent(federated), points(federated - alone)]
+        rows.append(row)
+    header = ["Site", "Flows", *(["Alone", "Federated", "Gain, points"] if "alone" in runs else [])]
+    return Table("What each site gains" if "alone" in runs else "The sites", header, rows)
+
+
+def classes_table(runs: dict[str, Figures]) -> Table:
+    rows = [
+        [name, count(own["support"])]
+        + [decimal(run["per_class"][name]["f1"] if own["support"] else None) for run in runs.values()]
+        for name, own in next(iter(runs.values()))["per_class"].items()
+    ]
+    return Table("F1 for each class", ["Class", "Flows", *map(run_title, runs)], rows)
+
+
+def ranking_table(runs: dict[str, Figures]) -> Table:
+    rows = [
+        [
+            run_title(name),
+            *map(percent, run["recall_at_false_positive_rate"].values()),
+            decimal(run["auc"], 5),
+        ]
+        for name, run in runs.items()
+        if "auc" in run
+    ]
+    header = ["", "Recall at 0.1% false positives", "Recall at 1% false positives", "AUC"]
+    return Table("Attacks caught within a budget of false positives", header, rows)

@@ -1,0 +1,92 @@
+"""results.json, and the folder that a run writes."""
+
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedids import __version__
+from fedids.errors import UserError
+from fedids.files import write_atomically
+from fedids.metrics import Figures
+from fedids.model_file import TrainedModel
+from fedids.settings import RunSettings
+
+FORMAT_VERSION = 1
+_OF_ONE_MODEL = ("confusion", "roc", "curve", "dropped_updates")
+_HEADLINES = ("accuracy", "macro_f1", "binary_accuracy", "false_positive_rate", "errors")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: TrainedModel
+    results: dict[str, Any]
+
+
+def assemble(
+    settings: RunSettings,
+    model: TrainedModel,
+    *,
+    data: dict[str, Any],
+    sites: list[dict[str, Any]],
+    runs: dict[str, Figures],
+) -> dict[str, Any]:
+    """The content of results.json, which docs/files.md describes."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "written_by": __version__,
+        "settings": settings.model_dump(mode="json") | model.card.blueprint.architecture.model_dump(),
+        "data": data,
+        "sites": sites,
+        "runs": runs,
+        "privacy": {"epsilon": None, "delta": None, "sites": []},
+    }
+
+
+def mean_of(runs: Sequence[Figures]) -> Figures:
+    """The mean of each figure, without the curves and counts that describe one model."""
+    return {key: _mean([run[key] for run in runs]) for key in runs[0] if key not in _OF_ONE_MODEL}
+
+
+def _mean(values: list[Any]) -> Any:
+    known = [value for value in values if value is not None]
+    if not known:
+        return None
+    return mean_of(known) if isinstance(known[0], dict) else statistics.mean(known)
+
+
+def over_seeds(runs: Sequence[Figures]) -> Figures:
+    """Means over the seeds, with each seed's headline figures. Curves and counts are the first seed's."""
+    if len(runs) == 1:
+        return runs[0]
+    return _overlaid(runs[0], mean_of(runs)) | {"seeds": [{key: run[key] for key in _HEADLINES} for run in runs]}
+
+
+def _overlaid(first: Any, means: Any) -> Any:
+    if not isinstance(first, dict):
+        return means
+    return {key: _overlaid(value, means[key]) if key in means else value for key, value in first.items()}
+
+
+def choose_folder(out: Path | None) -> Path:
+    """The folder for a run's files, checked now so that no training is lost to it later."""
+    folder = out or Path("runs", time.strftime("%Y-%m-%d-%H%M%S"))
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise UserError(f"Can't write into {folder} ({error.strerror}): choose another folder with --out.") from None
+    return folder
+
+
+def save(outcome: Outcome, folder: Path) -> None:
+    """Write model.safetensors, results.json and report.html."""
+    from fedids_sim.report.page import render  # matplotlib is slow to import
+
+    write_atomically(folder / "model.safetensors", outcome.model.to_bytes())
+    write_atomically(folder / "results.json", json.dumps(outcome.results, indent=1, allow_nan=False).encode())
+    write_atomically(folder / "report.html", render(outcome.results).encode())

@@ -1,0 +1,44 @@
+"""What a user may choose about a simulation, beyond what every run has."""
+
+import math
+from typing import Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from fedids.settings import Paths, RunSettings, one_of
+
+MAX_SITES = 1000
+HOSTILITIES = ("scaled-sign-flip", "scaled", "sign-flip", "label-flip")
+
+
+class SimulationSettings(RunSettings):
+    data: Paths = ()
+    synthetic_flows: int = Field(20_000, ge=100, le=10_000_000)
+    """How many flows to make when there is no `data`."""
+    sites: int = Field(5, ge=1)
+    split: str = "dirichlet:0.5"
+    hostile: int = Field(0, ge=0)
+    hostility: Annotated[str, one_of(HOSTILITIES)] = HOSTILITIES[0]
+    seeds: int = Field(1, ge=1, le=100)
+
+    @field_validator("split")
+    @classmethod
+    def _know_the_split(cls, given: str) -> str:
+        split = given.lower().replace(" ", "")
+        kind, _, alpha = split.partition(":")
+        if split in ("iid", "by-attack", "by-file") or (kind == "dirichlet" and _is_positive(alpha)):
+            return split
+        raise ValueError(f"{given!r:.60} is not iid, by-attack, by-file or dirichlet:ALPHA, with ALPHA above 0")
+
+    @model_validator(mode="after")
+    def _keep_seeds_in_range(self) -> Self:
+        if self.seed + self.seeds > 2**32:
+            raise ValueError("seed + seeds must be at most 4294967296")
+        return self
+
+
+def _is_positive(text: str) -> bool:
+    try:
+        return 0 < float(text) < math.inf
+    except ValueError:
+        return False

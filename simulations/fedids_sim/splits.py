@@ -1,0 +1,61 @@
+"""Dealing flows out to simulated sites."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedids.errors import UserError
+from fedids.flows.table import Flows
+from fedids_sim.settings import MAX_SITES
+
+
+def deal(flows: Flows, split: str, sites: int, random: np.random.Generator) -> dict[str, Flows]:
+    """Each site's flows, by its name. Every flow goes to one site, and every site gets at least one."""
+    if split == "by-file":
+        owners, names = flows.origins, _file_names(flows.files)
+    else:
+        if sites > len(flows):
+            raise UserError(
+                f"{sites:,} sites can't share {len(flows):,} training flows: use fewer sites or more flows."
+            )
+        if sites > MAX_SITES:
+            raise UserError(f"A simulation holds at most {MAX_SITES:,} sites, not {sites:,}: use fewer.")
+        owners, names = _owners(flows.labels, split, sites, random), [f"site-{n + 1}" for n in range(sites)]
+    parts = np.split(np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(names)).cumsum()[:-1])
+    for name, part in zip(names, parts, strict=True):
+        if not len(part):
+            raise UserError(f"The split {split} leaves {name} no flow to train on: use another split, or fewer sites.")
+    return {name: flows.take(part) for name, part in zip(names, parts, strict=True)}
+
+
+def _owners(labels: NDArray[np.int16], split: str, sites: int, random: np.random.Generator) -> NDArray[np.int32]:
+    owners = np.empty(len(labels), np.int32)
+    homes = random.permutation(np.unique(labels[labels != 0])).tolist()
+    dealt = 0
+    for label in np.unique(labels):
+        members = random.permutation(np.flatnonzero(labels == label))
+        if split == "iid" or (split == "by-attack" and label == 0):
+            owners[members] = (dealt + np.arange(len(members))) % sites
+        elif split == "by-attack":
+            owners[members] = homes.index(label) % sites
+        else:
+            shares = random.dirichlet(np.full(sites, float(split.partition(":")[2])))
+            owners[members] = np.repeat(np.arange(sites), random.multinomial(len(members), shares))
+        dealt += len(members)
+    if split.startswith("dirichlet"):
+        for empty in np.setdiff1d(np.arange(sites), owners):
+            owners[random.choice(np.flatnonzero(owners == np.bincount(owners).argmax()))] = empty
+    return owners
+
+
+def _file_names(files: tuple[str, ...]) -> list[str]:
+    """Names without their folders, or with as much of them as tells the files apart."""
+    names = [Path(file).name for file in files]
+    if len(set(names)) == len(names):
+        return names
+    if len(set(files)) < len(files):
+        raise UserError("A file is listed twice, and by-file makes each file a site: list it once.")
+    whole = [Path(file).absolute() for file in files]
+    return [str(path.relative_to(os.path.commonpath(whole))) for path in whole]
