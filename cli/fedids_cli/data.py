@@ -18,15 +18,9 @@ app = typer.Typer(help="Inspect, label, fetch or make flows.", no_args_is_help=T
 
 _MAX_LABELS_SHOWN = 20
 
-Paths = Annotated[
-    list[Path], typer.Argument(metavar="PATH...", help="Files, zips or folders; - is standard input.")
-]
-Config = Annotated[
-    Path | None, typer.Option(help="A run's config, for its schema, classes, label_map and columns.")
-]
-SchemaName = Annotated[
-    str | None, typer.Option(help="cic, nsl-kdd, unsw-nb15 or basic. Default: the files' own.")
-]
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, zips or folders; - is standard input.")]
+Config = Annotated[Path | None, typer.Option(help="A run's config, for its schema, classes, label_map and columns.")]
+SchemaName = Annotated[str | None, typer.Option(help="cic, nsl-kdd, unsw-nb15 or basic. Default: the files' own.")]
 Columns = Annotated[Path | None, typer.Option(help="A YAML map of your own table's columns.")]
 
 
@@ -41,9 +35,7 @@ def inspect(
     schema: SchemaName = None,
     columns: Columns = None,
     binary: Annotated[bool, typer.Option("--binary", help="Count benign against attack.")] = False,
-    assume_benign: Annotated[
-        bool, typer.Option("--assume-benign", help="Count unlabelled flows as benign.")
-    ] = False,
+    assume_benign: Annotated[bool, typer.Option("--assume-benign", help="Count unlabelled flows as benign.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show the format, flows, classes and duplicates, and what was set aside."""
@@ -63,23 +55,15 @@ def label(
     alerts: Annotated[list[Path] | None, typer.Option(help="Suricata's eve.json. May be repeated.")] = None,
     rules: Annotated[Path | None, typer.Option(help="A YAML list of addresses and periods.")] = None,
     out: Annotated[Path | None, typer.Option(help="The CSV to write. Default: standard output.")] = None,
-    severity: Annotated[
-        int | None, typer.Option(min=1, help="Count only alerts this grave; 1 is gravest.")
-    ] = None,
-    timezone: Annotated[
-        str | None, typer.Option(help="Of times with no offset, such as Europe/Paris.")
-    ] = None,
-    time_format: Annotated[
-        str | None, typer.Option(help="Of flows' times, such as '%d/%m/%Y %H:%M'.")
-    ] = None,
+    severity: Annotated[int | None, typer.Option(min=1, help="Count only alerts this grave; 1 is gravest.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Of times with no offset, such as Europe/Paris.")] = None,
+    time_format: Annotated[str | None, typer.Option(help="Of flows' times, such as '%d/%m/%Y %H:%M'.")] = None,
     config: Config = None,
     schema: SchemaName = None,
     columns: Columns = None,
 ) -> None:
     """Label flows by Suricata's alerts or by rules. Flows that nothing matches are benign."""
-    from contextlib import nullcontext
-
-    from fedids.files import atomic_file
+    from fedids.files import output
     from fedids.flows.labelling.alerts import Alerts
     from fedids.flows.labelling.clock import Clock
     from fedids.flows.labelling.rules import Rules
@@ -87,11 +71,9 @@ def label(
 
     if bool(alerts) == bool(rules):
         raise UserError("Say where the labels come from: give either --alerts eve.json or --rules FILE.")
-    if out and out.resolve() in {path.resolve() for path in (*paths, *(alerts or ()), rules) if path}:
-        raise UserError(f"{out} is one of the inputs: give --out another name.")
     clock = Clock(timezone, time_format)
     labeller = Rules(rules, clock) if rules else Alerts(alerts or (), clock, severity=severity)
-    with atomic_file(out) if out else nullcontext(sys.stdout.buffer) as file:
+    with output(out, inputs=filter(None, (*paths, *(alerts or ()), rules, config, columns))) as file:
         counts = write_labelled(paths, _reading(config, schema=schema, columns=columns), labeller, file)
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
     print(f"Labelled {counts.total():,} flows: {tally}.", *labeller.doubts(), sep="\n", file=sys.stderr)
@@ -136,9 +118,7 @@ def _describe(found: "Inspection") -> Iterator[str]:
     if found.ignored:
         counts.append(("ignored", found.ignored, "by label_map"))
     if found.unlabelled:
-        counts.append(
-            ("unlabelled", found.unlabelled, "to train, use `fedids data label` or --assume-benign")
-        )
+        counts.append(("unlabelled", found.unlabelled, "to train, use `fedids data label` or --assume-benign"))
     for labels, advice in (
         (found.other_attacks, "another attack: to train, use --binary, classes or label_map"),
         (found.unknown_labels, "unknown label: to train, use classes or label_map"),

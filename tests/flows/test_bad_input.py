@@ -125,9 +125,7 @@ def test_numbering_does_not_depend_on_where_chunks_end(size, bad, end):
     chunks = list(stream_sources([source], Reading(), on_bad_row=faults.append))
     ports = {row: port for chunk in chunks for row, port in zip(chunk.rows, chunk.values[:, 0], strict=True)}
     assert ports == {row: int(rows[row][0]) for row in range(1, 21) if row not in bad}
-    assert [fault.split(":")[0].split(",")[1] for fault in faults] == [
-        f" line {2 * n + 1}" for n in sorted(bad)
-    ]
+    assert [fault.split(":")[0].split(",")[1] for fault in faults] == [f" line {2 * n + 1}" for n in sorted(bad)]
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)

@@ -49,17 +49,12 @@ def test_rules_label_by_address_port_and_period(tmp_path):
 
 
 def test_a_rule_that_matches_nothing_is_pointed_out(tmp_path):
-    assert (
-        "Rule 2 (portscan) labelled no flow"
-        in label(tmp_path, zeek_tsv([zeek_event()]), "--rules", EXERCISE)[1]
-    )
+    assert "Rule 2 (portscan) labelled no flow" in label(tmp_path, zeek_tsv([zeek_event()]), "--rules", EXERCISE)[1]
 
 
 def test_alerts_label_another_sensors_flows_in_either_direction(tmp_path):
     reply = {"src_ip": "192.0.2.2", "src_port": 443, "dest_ip": "192.0.2.1", "dest_port": 40001}
-    alerts = write(
-        tmp_path, json_lines([eve_flow(), eve_alert(alert={"severity": 1}), eve_alert(**reply)]), "eve"
-    )
+    alerts = write(tmp_path, json_lines([eve_flow(), eve_alert(alert={"severity": 1}), eve_alert(**reply)]), "eve")
     events = [
         zeek_event(),
         zeek_event(id_orig_p=40001),
@@ -79,9 +74,7 @@ def test_local_times_are_not_guessed_and_text_stays_text(tmp_path):
         ("198.51.100.9", "05/01/2024 09:10"),
         ("=1+1\x07", "01/05/2024 09:10"),
     ]
-    content = text(
-        [["Src IP", "Timestamp", *header], *([*end, *row] for end, row in zip(ends, rows, strict=True))]
-    )
+    content = text([["Src IP", "Timestamp", *header], *([*end, *row] for end, row in zip(ends, rows, strict=True))])
     options = ["--rules", EXERCISE]
     assert "--time-format" in error_of(label, tmp_path, content, *options)
     options += ["--time-format", "%d/%m/%Y %H:%M"]

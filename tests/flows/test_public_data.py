@@ -62,7 +62,5 @@ def test_every_spelling_names_the_same_feature(real_data, tmp_path, name):
 def test_labels_from_alerts_are_those_that_suricata_marks(real_data, tmp_path):
     eve = real_data / "exporters/suricata-eve.json"
     data("label", eve, "--alerts", eve, "--out", tmp_path / "labelled.csv")
-    marks = [
-        '"alerted":true' in line for line in eve.read_text().splitlines() if '"event_type":"flow"' in line
-    ]
+    marks = ['"alerted":true' in line for line in eve.read_text().splitlines() if '"event_type":"flow"' in line]
     assert read(tmp_path / "labelled.csv").labels.tolist() == marks

@@ -57,9 +57,7 @@ def test_units_and_byte_counts_are_converted(tmp_path, meter):
 
 @pytest.mark.parametrize("form", [zeek_tsv, json_lines])
 def test_what_zeek_leaves_unset_comes_from_its_other_fields(tmp_path, form):
-    lone = zeek_event(
-        duration=None, orig_bytes=None, resp_bytes=None, orig_pkts=1, resp_pkts=0, resp_ip_bytes=0
-    )
+    lone = zeek_event(duration=None, orig_bytes=None, resp_bytes=None, orig_pkts=1, resp_pkts=0, resp_ip_bytes=0)
     events = [
         lone | {"proto": "udp", "orig_ip_bytes": 76},
         lone | {"proto": "udp", "orig_ip_bytes": 96, "id.orig_h": "2001:db8::1"},
@@ -71,25 +69,28 @@ def test_what_zeek_leaves_unset_comes_from_its_other_fields(tmp_path, form):
     assert len(faults) == 1 and "column 'orig_pkts': it is empty" in faults[0]
 
 
+def test_repeated_syns_have_no_payload(tmp_path):
+    flows, _ = stream(write(tmp_path, NETFLOW + "22,6,180,3,0,0,3000,3000\n"))
+    assert flows.values.tolist() == [[22, 3_000_000, 3, 0, 0, 0]]
+
+
 def test_suricata_may_omit_a_port_only_where_there_is_none(tmp_path):
-    flows, faults = stream(
-        write(tmp_path, json_lines([eve_flow(dest_port=None, proto=p) for p in ("TCP", "GRE")]))
-    )
+    flows, faults = stream(write(tmp_path, json_lines([eve_flow(dest_port=None, proto=p) for p in ("TCP", "GRE")])))
     assert (flows.values[:, 0].tolist(), flows.rows.tolist()) == ([0], [2])
     assert "line 1, column 'dest_port'" in faults[0]
 
 
 def test_context_has_one_shape(tmp_path):
-    zeek, netflow = (stream(write(tmp_path, METERS[meter]))[0].context for meter in ("Zeek TSV", "Suricata"))
-    assert zeek.schema == netflow.schema
+    zeek, suricata = (stream(write(tmp_path, METERS[meter]))[0].context for meter in ("Zeek TSV", "Suricata"))
+    assert zeek.schema == suricata.schema
     expected = ["192.0.2.1", 40000, "192.0.2.2", 443, "tcp", "2024-05-01T08:00:00.250000Z"]
     assert list(zeek.to_pylist()[0].values()) == expected
+    mixed, _ = stream(write(tmp_path, METERS["CSE-CIC-IDS2018"], "a"), tmp_path / "flows.csv", schema="basic")
+    assert mixed.context["src_ip"].to_pylist() == [None, "192.0.2.1"]
 
 
 def test_labels_that_iot23_appends(tmp_path):
-    events = [
-        zeek_event(last=f"-   {label}") for label in ("Benign   -", "Malicious   C&C", "Malicious   DDoS")
-    ]
+    events = [zeek_event(last=f"-   {label}") for label in ("Benign   -", "Malicious   C&C", "Malicious   DDoS")]
     path = write(tmp_path, zeek_tsv(events).replace("last", "tunnel_parents   label   detailed-label"))
     assert names(read(path)) == ["benign", "attack", "attack"]
     assert names(read(path, classes=["ddos", "C&C"])) == ["benign", "c&c", "ddos"]

@@ -40,9 +40,7 @@ def context_of(records: Records, layout: Layout) -> pa.Table:
     columns = []
     for field in CONTEXT_FIELDS:
         if field not in layout.positions:
-            columns.append(
-                pa.nulls(len(records.lines), pa.int32() if field.endswith("port") else pa.string())
-            )
+            columns.append(pa.nulls(len(records.lines), pa.int32() if field.endswith("port") else pa.string()))
         elif field.endswith("port"):
             known = _is_port(ports := records.numbers[field])
             columns.append(from_numpy(np.where(known, ports, 0).astype(np.int32), known))
@@ -74,8 +72,7 @@ def _iso_times(times: pa.Array, microseconds: float) -> pa.Array:
 
 def _in_microseconds(records: Records, layout: Layout, field: str) -> NDArray[np.float64]:
     unit = layout.format.time_units.get(field)
-    # Rounding to nanoseconds drops the noise of binary fractions, so that spellings of one time agree.
-    return np.round(records.numbers[field] * MICROSECONDS[unit], 3) if unit else records.numbers[field]
+    return records.numbers[field] * MICROSECONDS[unit] if unit else records.numbers[field]
 
 
 def _feature(records: Records, layout: Layout, feature: Feature) -> NDArray[np.float64]:
@@ -86,9 +83,7 @@ def _feature(records: Records, layout: Layout, feature: Feature) -> NDArray[np.f
     words = [plain_word(cell) for cell in cells]
     if feature.name not in layout.never_empty:
         words = [word or "-" for word in words]
-    unusable = [
-        word not in known and (word in EMPTY_CELLS or bool(re.fullmatch(r"[\d.]+", word))) for word in words
-    ]
+    unusable = [word not in known and (word in EMPTY_CELLS or bool(re.fullmatch(r"[\d.]+", word))) for word in words]
     problem = f"it is not a word such as {feature.vocabulary[1]!r}"
     records.refuse(np.array(unusable, bool)[indices], feature.name, problem)
     return np.array([known.get(word, -1) for word in words], np.float64)[indices]
@@ -115,8 +110,8 @@ def _basic(records: Records, layout: Layout) -> list[NDArray[np.float64]]:
         addresses, indices = words_of(records.texts["src_ip"])
         ipv6 = np.array([address.count(":") > 1 for address in addresses], bool)[indices]
     payloads = []
-    for way in ("fwd", "bwd"):
-        traffic = (numbers[f"{way}_packets"], protocols, ipv6)
+    for way, back in (("fwd", "bwd"), ("bwd", "fwd")):
+        traffic = (numbers[f"{way}_packets"], numbers[f"{back}_packets"], protocols, ipv6)
         payload = estimate_payload(numbers[f"{way}_bytes"], *traffic, layout.format.counting)
         if (ip_bytes := numbers.get(f"{way}_ip_bytes")) is not None:
             payload = np.where(np.isnan(payload), estimate_payload(ip_bytes, *traffic, "ip"), payload)
@@ -140,9 +135,7 @@ def _between(records: Records) -> NDArray[np.float64]:
     starts, ends = records.texts["time"].to_pylist(), records.texts["end"].to_pylist()
     for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
         try:
-            spans[index] = (datetime.fromisoformat(end) - datetime.fromisoformat(start)) / timedelta(
-                microseconds=1
-            )
+            spans[index] = (datetime.fromisoformat(end) - datetime.fromisoformat(start)) / timedelta(microseconds=1)
         except (ValueError, TypeError):
             continue
     records.refuse(np.isnan(spans), "end", "the flow's start or end is not an ISO 8601 time")

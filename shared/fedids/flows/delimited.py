@@ -199,9 +199,7 @@ class _Table:
                 set_aside[kind] += 1
             elif len(cells) < width or "".join(cells[width:]).strip():
                 cause = " (is a quote left open?)" * (line.count('"') % 2)
-                faults.append(
-                    Fault(index, None, f"it should have {width} cells, but has {len(cells)}{cause}")
-                )
+                faults.append(Fault(index, None, f"it should have {width} cells, but has {len(cells)}{cause}"))
             else:
                 rows.append(cells)
                 kept.append(index)
@@ -241,9 +239,7 @@ class _Table:
         if all(at < len(keys) and keys[at] == column_key(header[at]) for at in positions):
             return "repeated header"
         if self._header_keys.intersection(keys) and identify(names, self.reading):
-            raise UserError(
-                f"{self.file} has a second header with other columns: save each table on its own."
-            )
+            raise UserError(f"{self.file} has a second header with other columns: save each table on its own.")
         return None
 
     @cached_property

@@ -20,9 +20,7 @@ _TIMEOUT_SECONDS = 30
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, request: Any, body: Any, code: int, text: str, headers: Any, url: str) -> None:
-        raise UserError(
-            f"{request.full_url} redirects to {url!r:.200}: if you trust it, give its folder to --from."
-        )
+        raise UserError(f"{request.full_url} redirects to {url!r:.200}: if you trust it, give its folder to --from.")
 
 
 def fetch_nsl_kdd(folder: Path, url: str | None = None) -> list[Path]:
@@ -37,9 +35,7 @@ def fetch_nsl_kdd(folder: Path, url: str | None = None) -> list[Path]:
         source = f"{url.rstrip('/')}/{name}"
         content = _download(source)
         if hashlib.sha256(content).hexdigest() != digest:
-            raise UserError(
-                f"{source} has the wrong checksum, and was not kept: try another copy with --from URL."
-            )
+            raise UserError(f"{source} has the wrong checksum, and was not kept: try another copy with --from URL.")
         write_atomically(path, content)
     return [folder / name for name in NSL_KDD_SHA256]
 
@@ -50,6 +46,4 @@ def _download(url: str) -> bytes:
             return response.read(MAX_BYTES)
     except (OSError, ValueError, http.client.HTTPException) as error:
         cause = f"{str(getattr(error, 'reason', error))!r:.120}"
-        raise UserError(
-            f"Could not download {url} ({cause}): check the connection, or use --from URL."
-        ) from None
+        raise UserError(f"Could not download {url} ({cause}): check the connection, or use --from URL.") from None

@@ -86,9 +86,7 @@ _CIC_SPELLINGS = {
     "Packet Length Mean": "Pkt Len Mean",
     "Packet Length Std": "Pkt Len Std",
     "Packet Length Variance": "Pkt Len Var",
-    **{
-        f"{flag} Flag Count": f"{flag} Flag Cnt" for flag in ("FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE")
-    },
+    **{f"{flag} Flag Count": f"{flag} Flag Cnt" for flag in ("FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE")},
     "CWE Flag Count": "CWR Flag Count",
     "Average Packet Size": "Pkt Size Avg",
     "Init_Win_bytes_forward": "Init Fwd Win Byts|FWD Init Win Bytes",

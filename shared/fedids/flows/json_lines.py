@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic_core import from_json
 
+from fedids.flows.arrays import from_numpy
 from fedids.flows.formats import FORMATS, Format
 from fedids.flows.layout import Layout, Request, column_key, identify, lay_out, unknown_format
 from fedids.flows.records import Fault, Parsing, Records
@@ -76,6 +79,20 @@ def _parse(layout: Layout, block: bytes) -> Records:
             kept.append(index)
     records = Records(len(lines), np.array(kept, np.int64), faults=faults, set_aside=set_aside)
     for field, position in layout.positions.items():
-        values = (value_at(event, layout.header[position]) for event in events)
-        records.add_cells(layout, {field: ["" if value is None else str(value) for value in values]})
+        name = layout.header[position]
+        values = [event.get(name) for event in events]
+        if "." in name and None in values:
+            values = [value_at(event, name) for event in events]
+        if field in layout.number_fields and (numbers := _plain_numbers(values)) is not None:
+            records.add_array(field, from_numpy(numbers, ~np.isnan(numbers)))
+        else:
+            records.add_cells(layout, {field: ["" if value is None else str(value) for value in values]})
     return records
+
+
+def _plain_numbers(values: list[Any]) -> NDArray[np.float64] | None:
+    """NaN for what is unset. None if any value is of another type."""
+    with suppress(OverflowError):
+        if set(map(type, values)) <= {int, float, type(None)}:
+            return np.array(values, np.float64)
+    return None

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.errors import UserError
-from fedids.flows.arrays import words_of
+from fedids.flows.arrays import from_numpy, to_numpy, words_of
 from fedids.flows.formats import LABEL_FIELDS
 from fedids.flows.label_names import ATTACK, UNLABELLED_KEYS, label_key, meanings
 from fedids.flows.reading import Reading
@@ -38,8 +38,9 @@ def labels_of(records: Records) -> tuple[list[Label], NDArray[np.intp]]:
             if labels == [()]:
                 labels, indices = list(cells), of_field.astype(np.intp)
             else:
-                pairs, indices = np.unique(indices * len(words) + of_field, return_inverse=True)
-                labels = [labels[pair // len(words)] + cells[pair % len(words)] for pair in pairs.tolist()]
+                pairs = from_numpy(indices * len(words) + of_field).dictionary_encode()
+                labels = [labels[n // len(words)] + cells[n % len(words)] for n in pairs.dictionary.to_pylist()]
+                indices = to_numpy(pairs.indices, np.int32).astype(np.intp)
     return labels, indices
 
 
@@ -65,9 +66,7 @@ def class_of(label: Label, classes: tuple[str, ...], reading: Reading) -> int:
     return SOME_ATTACK if ATTACK in names else UNKNOWN_LABEL
 
 
-def usable_class(
-    label: Label, place: str, classes: tuple[str, ...], reading: Reading, purpose: Purpose
-) -> int:
+def usable_class(label: Label, place: str, classes: tuple[str, ...], reading: Reading, purpose: Purpose) -> int:
     """Like `class_of`, but refuse a label that `purpose` can't use. `place` is where it first stands."""
     code = class_of(label, classes, reading)
     text = f"{' / '.join(label)!r:.80}"

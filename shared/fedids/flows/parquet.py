@@ -51,14 +51,10 @@ def _parse(file: str, layout: Layout, batch: pa.RecordBatch) -> Records:
             elif pa.types.is_temporal(kind):
                 raise pa.ArrowInvalid
             else:
-                records.add_cells(
-                    layout, {field: [cell or "" for cell in array.cast(pa.string()).to_pylist()]}
-                )
+                records.add_cells(layout, {field: [cell or "" for cell in array.cast(pa.string()).to_pylist()]})
         except pa.ArrowException:
             column = layout.column(field)
-            raise UserError(
-                f"{file}, column {column!r}: save it as numbers or text, not as {kind}."
-            ) from None
+            raise UserError(f"{file}, column {column!r}: save it as numbers or text, not as {kind}.") from None
     return records
 
 

@@ -13,7 +13,7 @@ _ETHERNET, _IPV4, _IPV6 = 14, 20, 40
 _TRANSPORT_HEADER = {"tcp": 32, "udp": 8, "icmp": 8, "ipv6-icmp": 8, "sctp": 12}
 """TCP's is 20 bytes and the 12 of the timestamp option, which most systems send in every packet."""
 _SYN_OPTIONS = 8
-"""What the first TCP packet each way has on top."""
+"""What a SYN has on top: the first TCP packet each way, or every packet if none was answered."""
 
 
 def protocol_name(cell: str) -> str:
@@ -27,14 +27,19 @@ def protocol_name(cell: str) -> str:
 def estimate_payload(
     counted: NDArray[np.float64],
     packets: NDArray[np.float64],
+    answers: NDArray[np.float64],
     protocols: NDArray[np.str_],
     ipv6: NDArray[np.bool_],
     counting: Counting,
 ) -> NDArray[np.float64]:
-    """Take an allowance for headers from the bytes counted in one direction of each flow."""
+    """Take an allowance for headers from the bytes counted in one direction of each flow.
+
+    `answers` are the packets of the other direction.
+    """
     if counting == "payload":
         return counted
     header = np.where(ipv6, _IPV6, _IPV4) + (_ETHERNET if counting == "frame" else 0)
     for protocol, size in _TRANSPORT_HEADER.items():
         header += size * (protocols == protocol)
-    return np.maximum(counted - packets * header - _SYN_OPTIONS * (protocols == "tcp"), 0)
+    syns = np.where(answers > 0, 1, packets) * (protocols == "tcp")
+    return np.maximum(counted - packets * header - syns * _SYN_OPTIONS, 0)

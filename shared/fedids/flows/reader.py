@@ -43,18 +43,14 @@ def read_flows(
         for label, place in zip(book.numbers, book.places, strict=True)
     ]
     if not set(codes) - {IGNORED}:
-        raise UserError(
-            f"{', '.join(map(str, paths))} holds no flows: `fedids data inspect` shows what it holds."
-        )
+        raise UserError(f"{', '.join(map(str, paths))} holds no flows: `fedids data inspect` shows what it holds.")
     flows = concatenate(parts)
     labels = np.array(codes, np.int16)[flows.labels]
     flows = replace(flows, classes=classes, labels=labels, files=scan.names)
     return flows.take(np.flatnonzero(labels != IGNORED)) if IGNORED in codes else flows
 
 
-def stream_flows(
-    paths: Sequence[Path], reading: Reading, *, on_bad_row: Callable[[str], None]
-) -> Iterator[Flows]:
+def stream_flows(paths: Sequence[Path], reading: Reading, *, on_bad_row: Callable[[str], None]) -> Iterator[Flows]:
     """Read flows in constant memory, with their context and without their labels. `-` is standard input."""
     return stream_sources(open_sources(paths), reading, on_bad_row=on_bad_row)
 
@@ -69,9 +65,7 @@ def stream_sources(
         if len(flows) <= MAX_CHUNK_FLOWS:
             yield flows
         else:
-            yield from map(
-                flows.take, np.array_split(np.arange(len(flows)), len(flows) // MAX_CHUNK_FLOWS + 1)
-            )
+            yield from map(flows.take, np.array_split(np.arange(len(flows)), len(flows) // MAX_CHUNK_FLOWS + 1))
     for file in scan.files:
         if not file.flows:
             log.warning("%s holds no flows.", file.name)
@@ -80,16 +74,16 @@ def stream_sources(
 def classes_of(scan: Scan, reading: Reading) -> tuple[str, ...]:
     """The reading's classes, or else those that the files' formats agree on, or else the schema's."""
     offered = {file.layout.classes for file in scan.files}
-    return reading.chosen_classes or (
-        offered.pop() if len(offered) == 1 else scan.files[0].layout.schema.classes
-    )
+    return reading.chosen_classes or (offered.pop() if len(offered) == 1 else scan.files[0].layout.schema.classes)
 
 
 def number_labels(scan: Scan, block: Block, book: LabelBook) -> NDArray[np.int16]:
     """Each flow's label as its number in `book`."""
     numbers = np.zeros(len(block.labels), np.int16)
-    indices, firsts = np.unique(block.label_indices, return_index=True)
-    for first, index in sorted(zip(firsts.tolist(), indices.tolist(), strict=True)):
+    firsts = np.full(len(block.labels), len(block.lines))
+    np.minimum.at(firsts, block.label_indices, np.arange(len(block.lines)))
+    for first in np.sort(firsts[firsts < len(block.lines)]).tolist():
+        index = block.label_indices[first]
         numbers[index] = book.number(block.labels[index], scan.files[-1].place(block.lines[first]))
     return numbers[block.label_indices]
 

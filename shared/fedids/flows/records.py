@@ -98,9 +98,7 @@ class Parsing:
 
 def has_decimal_comma(cell: str) -> bool:
     """Whether the cell is a number whose comma can't be a thousands separator."""
-    return bool(re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)?", cell)) and not _THOUSANDS_OR_DECIMALS.fullmatch(
-        cell
-    )
+    return bool(re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)?", cell)) and not _THOUSANDS_OR_DECIMALS.fullmatch(cell)
 
 
 def plain_word(cell: str) -> str:

@@ -90,9 +90,7 @@ class Scan:
                 else:
                     yield from self._blocks(source, parsing)
         if not self.files:
-            raise UserError(
-                other_files[0] if other_files else "The input holds no files: name a file of flows."
-            )
+            raise UserError(other_files[0] if other_files else "The input holds no files: name a file of flows.")
         for reason in other_files:
             self._on_other_file(f"Set aside: {reason}")
 
@@ -103,9 +101,7 @@ class Scan:
         file = File(source.name, layout, parsing.container, parsing.place, parsing.lines_before)
         self.files.append(file)
         self.names += (file.name,)
-        for records, block in _in_order(
-            parsing, ahead=0 if source.live else min(pa.cpu_count(), _MAX_THREADS)
-        ):
+        for records, block in _in_order(parsing, threads=0 if source.live else min(pa.cpu_count(), _MAX_THREADS)):
             for fault in block.faults:
                 column = f", column {layout.column(fault.field)!r}" if fault.field else ""
                 self._on_bad_row(f"{file.place(file.lines + fault.line + 1)}{column}: {fault.problem}")
@@ -134,9 +130,7 @@ def _recognise(source: Source, request: Request, stack: ExitStack) -> Parsing:
     if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise UserError(f"{name} is UTF-16 text: save it as UTF-8 (in Excel, as CSV UTF-8).")
     if b"\0" in first[:1024]:
-        raise NotFlows(
-            f"{name} is a binary file, or not UTF-8: give text, gzip, zip, Parquet, pcap or pcapng."
-        )
+        raise NotFlows(f"{name} is a binary file, or not UTF-8: give text, gzip, zip, Parquet, pcap or pcapng.")
     blocks = whole_lines(name, chain([first.removeprefix(codecs.BOM_UTF8)], source.chunks))
     head = next(blocks, b"")
     if not head.strip() and not (head := head + next(blocks, b"")).strip():
@@ -161,13 +155,13 @@ def _on_disk(source: Source, first: bytes, stack: ExitStack) -> Path:
     return path
 
 
-def _in_order(parsing: Parsing, ahead: int) -> Iterator[tuple[Records, Block]]:
-    """Work on up to `ahead` blocks beyond the one that is due."""
+def _in_order(parsing: Parsing, threads: int) -> Iterator[tuple[Records, Block]]:
+    """With threads, work ahead of the block that is due."""
     pending: deque[Future[tuple[Records, Block]]] = deque()
-    with ThreadPoolExecutor(max(ahead, 1)) as pool:
+    with ThreadPoolExecutor(max(threads, 1)) as pool:
         for job in parsing.jobs:
             pending.append(pool.submit(_convert, job, parsing.layout))
-            if len(pending) > ahead:
+            if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
 from fedids.errors import UserError
+from fedids.text import printable
 
 STANDARD_INPUT = Path("-")
 
@@ -39,9 +40,7 @@ class Source:
     """False for a file found in a folder or a zip."""
 
 
-def open_sources(
-    paths: Sequence[Path], progress: Callable[[int, int], None] | None = None
-) -> Iterator[Source]:
+def open_sources(paths: Sequence[Path], progress: Callable[[int, int], None] | None = None) -> Iterator[Source]:
     """Each source stays open until the next is asked for. `progress` hears of bytes read and in all."""
     files = [(file, file == path) for path in paths for file in _files_at(path)]
     sizes = [file.stat().st_size if file != STANDARD_INPUT else 0 for file, _ in files]
@@ -53,15 +52,11 @@ def open_sources(
 
     for (file, named), size in zip(files, sizes, strict=True):
         if file == STANDARD_INPUT:
-            yield from _Opened("standard input", cast(io.BufferedReader, sys.stdin.buffer)).sources(
-                None, True
-            )
+            yield from _Opened("standard input", cast(io.BufferedReader, sys.stdin.buffer)).sources(None, True)
             continue
         with file.open("rb") as stream:
             report = partial(tell, done)
-            yield from _Opened(_shown(str(file)), stream, report).sources(
-                file if file.is_file() else None, named
-            )
+            yield from _Opened(printable(str(file)), stream, report).sources(file if file.is_file() else None, named)
         tell(done, size)
         done += size
 
@@ -82,10 +77,6 @@ def whole_lines(file: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
             rest += chunk
     if rest:
         yield rest
-
-
-def _shown(name: str) -> str:
-    return name if name.isprintable() else repr(name)[1:-1]
 
 
 def _is_hidden(parts: Sequence[str]) -> bool:
@@ -172,7 +163,7 @@ class _Opened:
                 ):
                     raise UserError(f"{self.name} has a password or a rare kind of packing: unpack it first.")
                 with archive.open(member) as stream:
-                    name = f"{self.name}/{_shown(member.filename)}"
+                    name = f"{self.name}/{printable(member.filename)}"
                     yield Source(name, self._unpack(name, cast(io.BufferedReader, stream)), named=False)
         except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
             raise _damaged(self.name) from None

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fedids.flows.arrays import from_numpy
 from fedids.flows.schema import Schema
 
 UNLABELLED = -1
@@ -44,7 +45,7 @@ class Flows:
             labels=self.labels[indices],
             rows=self.rows[indices],
             origins=self.origins[indices],
-            context=None if self.context is None else self.context.take(indices),
+            context=None if self.context is None else self.context.take(from_numpy(indices)),
         )
 
     def class_counts(self) -> NDArray[np.int64]:
@@ -53,12 +54,24 @@ class Flows:
 
 def concatenate(parts: Sequence[Flows]) -> Flows:
     """Join consecutive parts of one input."""
-    contexts = [part.context for part in parts]
     return replace(
         parts[-1],
         values=np.concatenate([part.values for part in parts]),
         labels=np.concatenate([part.labels for part in parts]),
         rows=np.concatenate([part.rows for part in parts]),
         origins=np.concatenate([part.origins for part in parts]),
-        context=None if any(c is None for c in contexts) else pa.concat_tables(contexts),
+        context=_joined_context(parts),
+    )
+
+
+def _joined_context(parts: Sequence[Flows]) -> pa.Table | None:
+    """Where only some files have addresses, the others' flows get nulls."""
+    schema = next((part.context.schema for part in parts if part.context is not None), None)
+    if schema is None:
+        return None
+    return pa.concat_tables(
+        pa.table([pa.nulls(len(part), column.type) for column in schema], schema=schema)
+        if part.context is None
+        else part.context
+        for part in parts
     )

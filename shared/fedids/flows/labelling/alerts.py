@@ -26,9 +26,7 @@ _Connection = tuple[str, frozenset[tuple[bytes, int | None]]]
 _packed = lru_cache(1 << 16)(packed_address)
 
 
-def _connection(
-    src_ip: str, src_port: int | None, dst_ip: str, dst_port: int | None, protocol: str
-) -> _Connection:
+def _connection(src_ip: str, src_port: int | None, dst_ip: str, dst_port: int | None, protocol: str) -> _Connection:
     """The same in both directions, since an alert may be on the reply."""
     if protocol not in WITH_PORTS:
         src_port = dst_port = None
@@ -50,13 +48,9 @@ class Alerts:
             except KeyError:
                 continue  # an alert on a packet that couldn't be decoded names no flow
             except (TypeError, ValueError, AttributeError):
-                raise UserError(
-                    f"{place}: this is not an alert as Suricata writes it: remove the line."
-                ) from None
+                raise UserError(f"{place}: this is not an alert as Suricata writes it: remove the line.") from None
         if not periods:
-            raise UserError(
-                f"{paths[0]} holds no alerts on flows: give Suricata's eve.json, with alerts enabled."
-            )
+            raise UserError(f"{paths[0]} holds no alerts on flows: give Suricata's eve.json, with alerts enabled.")
         self._clock = clock
         self._starts: dict[_Connection, list[float]] = {}
         self._latest_ends: dict[_Connection, list[float]] = {}

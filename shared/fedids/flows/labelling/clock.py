@@ -31,9 +31,7 @@ class Clock:
         try:
             return time.replace(tzinfo=ZoneInfo(self.timezone)).timestamp()
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise UserError(
-                f"Unknown time zone {self.timezone!r}: give one such as UTC or Europe/Paris."
-            ) from None
+            raise UserError(f"Unknown time zone {self.timezone!r}: give one such as UTC or Europe/Paris.") from None
 
     def periods(self, flows: Flows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each flow's start and end, in seconds since 1970."""
@@ -47,11 +45,7 @@ class Clock:
         if not text:
             raise UserError(f"{file} has flows with no time: label it by --rules that name no period.")
         try:
-            time = (
-                datetime.strptime(text, self.time_format)
-                if self.time_format
-                else datetime.fromisoformat(text)
-            )
+            time = datetime.strptime(text, self.time_format) if self.time_format else datetime.fromisoformat(text)
         except ValueError:
             raise UserError(
                 f"{file}: the time {text!r:.50} is not in the form {self.time_format or 'of ISO 8601'}: "

@@ -33,9 +33,7 @@ def _whole_time(given: Any) -> Any:
 
 
 Networks = Annotated[tuple[IPv4Network | IPv6Network, ...], BeforeValidator(_networks), Field(min_length=1)]
-Ports = Annotated[
-    tuple[Annotated[int, Field(ge=0, le=65535)], ...], BeforeValidator(_as_list), Field(min_length=1)
-]
+Ports = Annotated[tuple[Annotated[int, Field(ge=0, le=65535)], ...], BeforeValidator(_as_list), Field(min_length=1)]
 Time = Annotated[datetime, BeforeValidator(_whole_time)]
 
 

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 import pyarrow as pa
-import pyarrow.compute
-import pyarrow.csv
 
 from fedids.errors import UserError
 from fedids.flows.arrays import from_numpy, from_strings
 from fedids.flows.label_names import ATTACK, meanings
 from fedids.flows.reader import stop_at, stream_flows
 from fedids.flows.reading import Reading
+from fedids.flows.safe_csv import write_csv
 from fedids.flows.schema import BENIGN
 from fedids.flows.schemas import BASIC, CIC
 from fedids.flows.table import Flows
@@ -27,9 +26,7 @@ class Labeller(Protocol):
         """After the last flow, what suggests that the labels are not what the user meant."""
 
 
-def write_labelled(
-    paths: Sequence[Path], reading: Reading, labeller: Labeller, out: BinaryIO
-) -> Counter[str]:
+def write_labelled(paths: Sequence[Path], reading: Reading, labeller: Labeller, out: BinaryIO) -> Counter[str]:
     """Return how many flows got each label."""
     counts = Counter[str]()
     for flows in stream_flows(paths, reading, on_bad_row=stop_at):
@@ -39,22 +36,12 @@ def write_labelled(
         labels = labeller.label(flows)
         verdicts = {label: BENIGN if meanings(label) == [BENIGN] else ATTACK for label in set(labels)}
         # The destination port is the first feature.
-        columns = {name: _inert(context[name]) for name in context.column_names if name != "dst_port"}
-        columns |= {
-            feature.name: from_numpy(flows.values[:, n]) for n, feature in enumerate(flows.schema.features)
-        }
+        columns = {name: context[name] for name in context.column_names if name != "dst_port"}
+        columns |= {feature.name: from_numpy(flows.values[:, n]) for n, feature in enumerate(flows.schema.features)}
         columns["label"] = from_strings([verdicts[label] for label in labels])
         columns["attack_type"] = from_strings([label * (label != verdicts[label]) for label in labels])
-        pyarrow.csv.write_csv(pa.table(columns), out, pyarrow.csv.WriteOptions(include_header=not counts))
+        write_csv(pa.table(columns), out, first=not counts)
         counts.update(labels)
     if not counts:
         raise UserError(f"{paths[0]} holds no flows to label: `fedids data inspect` shows what it holds.")
     return counts
-
-
-def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text that neither a spreadsheet nor a terminal will act on."""
-    if not pa.types.is_string(column.type):
-        return column
-    column = pyarrow.compute.replace_substring_regex(column, r"[\p{Cc}\p{Cf}]", "?")
-    return pyarrow.compute.replace_substring_regex(column, r"^(\s*[=+@-])", r"'\1")
