@@ -7,7 +7,7 @@ import typer
 
 from fedids.errors import UserError
 from fedids.text import printable
-from fedids_cli import data, detect, evaluate, simulate
+from fedids_cli import client, data, detect, evaluate, server, simulate
 
 app = typer.Typer(
     help="Train one intrusion detector across sites that cannot share their traffic.",
@@ -22,6 +22,8 @@ app.command()(evaluate.evaluate)
 app.command()(detect.detect)
 data.app.command()(simulate.synth)
 app.add_typer(data.app, name="data")
+app.add_typer(server.app, name="server")
+app.add_typer(client.app, name="client")
 
 
 class _Log(logging.Handler):

@@ -39,6 +39,10 @@ def client_app(site: Site) -> ClientApp:
 
     app = ClientApp(mods=[errors_as_codes])
 
+    @app.query("describe")
+    def describe(message: Message, context: Context) -> Message:
+        return Message(pack(site.offer()), reply_to=message)
+
     @app.query("hello")
     def hello(message: Message, context: Context) -> Message:
         request = read_body(message, Request)

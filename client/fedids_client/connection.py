@@ -1,4 +1,4 @@
-"""A site's connection: outwards only, kept up through faults, and ended by a refusal that waiting won't cure."""
+"""A site's connection: outwards only, kept up through faults, ended by a refusal that waiting won't cure."""
 
 import logging
 import ssl
@@ -86,9 +86,7 @@ class Connection:
         with closing(self._open()) as fleet:
             while not leaving.is_set():
                 started = time.monotonic()
-                with suppress(
-                    Refused, TooLarge, Unreachable
-                ):  # the main thread meets these too, and reports them
+                with suppress(Refused, TooLarge, Unreachable):  # the main thread meets and reports these
                     fleet.heartbeat()
                 leaving.wait(started + 0.5 - time.monotonic())
 
@@ -107,8 +105,8 @@ class Connection:
             answer = call()
         except TooLarge:
             raise UserError(
-                "The coordinator sends a message over this site's limit: raise limits.megabytes in site.yaml, "
-                "or ask for a smaller model."
+                "The coordinator sends a message over this site's limit: raise limits.max_parameters in "
+                "site.yaml, or ask for a smaller model."
             ) from None
         except Refused as refused:
             trouble = _REFUSALS[refused.refusal].format(name=self._name)
@@ -135,6 +133,8 @@ class Connection:
 
 
 def _rejected_certificate(error: BaseException | None) -> str:
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
+    while error:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return error.verify_message.rstrip(".")
         error = error.__cause__ or error.__context__
-    return error.verify_message.rstrip(".") if error else ""
+    return ""

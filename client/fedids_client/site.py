@@ -9,7 +9,7 @@ import torch
 from fedids.detection.verdicts import judge
 from fedids.detector import Blueprint
 from fedids.flows.table import Flows
-from fedids.messages import Code, Counts, Greeting, Plan, Refusal, Request, TrainRequest
+from fedids.messages import Code, Counts, Greeting, Offer, Plan, Refusal, Request, TrainRequest
 from fedids.metrics import count_confusion
 from fedids.optimiser import State
 from fedids.training import Learner
@@ -33,6 +33,9 @@ class Site:
             raise Refusal(Code.WRONG_SCHEMA)
         if blueprint.classes != self.flows.classes:
             raise Refusal(Code.WRONG_CLASSES)
+
+    def offer(self) -> Offer:
+        return Offer(schema_name=self.flows.schema.name, classes=self.flows.classes)
 
     def greet(self, plan: Plan) -> Greeting:
         return Greeting(flows=len(self.flows))

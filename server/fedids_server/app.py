@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from flwr.app import Context, Message
+from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
 from fedids.detector import Detector
-from fedids.errors import UserError
 from fedids.flows.table import Flows
 from fedids.messages import TRAIN, Code, Plan, Refusal, TrainRequest, pack, read_state
 from fedids.optimiser import State
 from fedids_server import defences
+from fedids_server.attendance import Attendance
 from fedids_server.evaluation import curve_point, is_evaluated
 from fedids_server.roster import Member, Roster
 from fedids_server.strategies import STRATEGIES
@@ -34,6 +34,10 @@ class Progress:
     curve: list[dict[str, Any]] = field(default_factory=list)
     dropped: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each site, how many of its updates were dropped, by reason."""
+    sites: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each site that has had an update used, its `flows`, and in how many `rounds`."""
+    confusion: list[list[int]] | None = None
+    """The sum of the sites' counts, if they were asked for after the last round."""
 
 
 class Coordinator:
@@ -47,21 +51,24 @@ class Coordinator:
         name_of: Callable[[int], str],
         validation: Flows | None = None,
         on_round: Callable[[Progress], None] = lambda progress: None,
+        attendance: Attendance | None = None,
     ) -> None:
         self.plan = plan
         self.detector = detector
         self._name_of = name_of
         self._validation = validation
         self._on_round = on_round
+        self._attendance = attendance
         weights = detector.weights()
         moments = weights.new_zeros(2, len(weights)) if plan.training.syncs_moments else None
         self.progress = Progress(State(weights, moments))
 
     def run(self, grid: Grid) -> None:
-        roster, progress = Roster(grid, self.plan, self._name_of), self.progress
+        self.roster = Roster(grid, self.plan, self._name_of, self._attendance)
+        progress = self.progress
         rounds = self.plan.training.rounds
         while progress.round < rounds:
-            progress.state = self._train(roster, progress.round + 1)
+            progress.state = self._train(self.roster, progress.round + 1)
             progress.round += 1
             if self._validation and is_evaluated(progress.round, rounds):
                 self.detector.load_weights(progress.state.weights)
@@ -71,29 +78,50 @@ class Coordinator:
 
     def _train(self, roster: Roster, round: int) -> State:
         training, start = self.plan.training, self.progress.state
-        members = roster.present()
+        updates = self._gather(roster, round)
+        bounded = defences.bound(list(updates.values()), start)
+        shares = defences.shares([member.flows for member in updates])
+        return STRATEGIES[training.strategy](Round(training, round, start, bounded, shares))
+
+    def _gather(self, roster: Roster, round: int) -> dict[Member, State]:
+        """A quorum of usable updates, in order of name. Short of one, the sites that gave none are asked again."""
+        asked: dict[int, Member] = {}
+        answered: set[int] = set()
+        updates: dict[str, tuple[Member, State]] = {}
+        while True:
+            members = roster.present()
+            wanted = {member.node: member for member in members if member.name not in updates}
+            asked |= wanted
+            requests = self._requests(members, round) if wanted else {}
+            replies = roster.exchange(TRAIN, {node: requests[node] for node in wanted}, roster.quorum - len(updates))
+            answered |= replies.keys()
+            for node in sorted(replies):
+                try:
+                    update = self._checked(roster.accepted(replies.pop(node)), round)
+                    updates[asked[node].name] = asked[node], update
+                except Refusal as refusal:
+                    self._drop(asked[node], str(refusal), round)
+            if len(updates) >= roster.quorum:
+                break
+            roster.regroup(round, len(updates))
+        for node in asked.keys() - answered:
+            self._drop(asked[node], "it was late, or lost its connection", round)
+        for name, (member, _) in updates.items():
+            rounds = self.progress.sites.get(name, {}).get("rounds", 0)
+            self.progress.sites[name] = {"flows": member.flows, "rounds": rounds + 1}
+        return dict(updates[name] for name in sorted(updates))
+
+    def _requests(self, members: list[Member], round: int) -> dict[int, RecordDict]:
+        training, start = self.plan.training, self.progress.state
         sent = pack(state=start if training.syncs_moments else State(start.weights))
         requests = {}
         for member, batch in zip(members, batches(training.batch, members), strict=True):
             requests[member.node] = pack(TrainRequest(plan=self.plan, round=round, batch=batch))
             requests[member.node].update(sent)
-        replies = roster.exchange(TRAIN, requests)
-        updates = {}
-        for member in members:
-            try:
-                updates[member] = self._checked(replies.pop(member.node), round)
-            except Refusal as refusal:
-                self._drop(member, str(refusal), round)
-        if not updates:
-            raise UserError(f"No site gave a usable update in round {round}: try a lower learning_rate.")
-        bounded = defences.bound(list(updates.values()), start)
-        shares = defences.shares([member.flows for member in updates])
-        return STRATEGIES[training.strategy](Round(training, round, start, bounded, shares))
+        return requests
 
     def _checked(self, reply: Message, round: int) -> State:
         training, start = self.plan.training, self.progress.state
-        if reply.has_error():
-            raise Refusal(Code.FAILED, f"error {reply.error.code}")
         update = read_state(reply, len(start.weights), moments=training.syncs_moments)
         if not defences.is_reachable(update, start, training, round):
             raise Refusal(Code.MALFORMED, "a larger change than the round's steps allow")
@@ -102,7 +130,9 @@ class Coordinator:
     def _drop(self, member: Member, reason: str, round: int) -> None:
         counts = self.progress.dropped.setdefault(member.name, {})
         if reason not in counts:
-            log.warning("Round %d: dropped the update of %s: %s.", round, member.name, reason)
+            log.warning(
+                "Round %d: dropped the update of %s: %s.", round, member.name, reason, extra={"site": member.name}
+            )
         counts[reason] = counts.get(reason, 0) + 1
 
 

@@ -38,9 +38,7 @@ def issue(authority: bytes, address: str) -> bytes:
         issuer = x509.load_pem_x509_certificate(authority).subject
         signing_key = formats.load_pem_private_key(authority, None)
     except ValueError:
-        raise UserError(
-            "authority.pem is damaged: restore it, or start again with `fedids server init`."
-        ) from None
+        raise UserError("authority.pem is damaged: restore it, or start again with `fedids server init`.") from None
     assert isinstance(signing_key, ec.EllipticCurvePrivateKey)
     host, _ = split_address(address)
     try:
@@ -70,9 +68,7 @@ def server_tls(invite: Invite, certificate: Path, key: Path | None = None) -> ss
         context.load_cert_chain(certificate, key, password="")
     except ssl.SSLError:
         files = f"{certificate} and {key} are" if key else f"{certificate} is"
-        raise UserError(
-            f"{files} not a certificate with its key: give both as PEM, with no password."
-        ) from None
+        raise UserError(f"{files} not a certificate with its key: give both as PEM, with no password.") from None
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
     site = invite.tls().wrap_bio(down, up, server_hostname=split_address(invite.address)[0])
     server = context.wrap_bio(up, down, server_side=True)

@@ -14,7 +14,7 @@ from fedids.files import write_atomically
 from fedids.invite import Address, Invite, as_yaml, split_address
 from fedids.private_folder import FORMAT, Format, create_folder, read_small, require_private, require_unshared
 from fedids_server import certificates
-from fedids_server.roster import Roster
+from fedids_server.admissions import Admissions
 
 EVERY_INTERFACE = ("0.0.0.0", "::")
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -34,9 +34,7 @@ class OwnCertificate:
     authority: Path | None
 
     @classmethod
-    def given(
-        cls, certificate: Path | None, key: Path | None, authority: Path | None
-    ) -> "OwnCertificate | None":
+    def given(cls, certificate: Path | None, key: Path | None, authority: Path | None) -> "OwnCertificate | None":
         if certificate and key:
             return cls(certificate, key, authority)
         if certificate or key or authority:
@@ -52,17 +50,13 @@ class ServerFolder:
         self.path = path
         self.settings = validate(ServerSettings, read_yaml(path / "server.yaml"), str(path / "server.yaml"))
         self.invite = Invite.read(path / "invite.yaml")
-        self.roster = Roster(path)
+        self.admissions = Admissions(path)
         self.checkpoint = path / "checkpoint.safetensors"
 
     @classmethod
-    def create(
-        cls, path: Path, address: str, listen: str | None, own: OwnCertificate | None
-    ) -> "ServerFolder":
+    def create(cls, path: Path, address: str, listen: str | None, own: OwnCertificate | None) -> "ServerFolder":
         if (path / "server.yaml").exists():
-            raise UserError(
-                f"{path} already holds a coordinator: to change its certificate, use `server renew`."
-            )
+            raise UserError(f"{path} already holds a coordinator: to change its certificate, use `server renew`.")
         if own and not own.authority:
             raise UserError("Give --authority too: the certificate that sites are to trust.")
         settings = validate(ServerSettings, {"format": FORMAT, "listen": listen}, "")
@@ -114,9 +108,7 @@ def _invite(address: str, authority: bytes) -> Invite:
     given = {"format": FORMAT, "address": address, "authority": authority.decode(errors="replace")}
     invite = validate(Invite, given, "")
     if split_address(address)[0] in EVERY_INTERFACE:
-        raise UserError(
-            f"Sites can't connect to {address}: give the name or address at which they reach you."
-        )
+        raise UserError(f"Sites can't connect to {address}: give the name or address at which they reach you.")
     return invite
 
 
@@ -128,7 +120,5 @@ def _checked(own: OwnCertificate, invite: Invite) -> bytes:
 
 def _publish(path: Path, invite: Invite, certificate: bytes) -> None:
     write_atomically(path / "server.pem", certificate, mode=0o600)
-    text = "# Public. Give this file to each partner, for `fedids client init`.\n" + as_yaml(
-        invite.model_dump()
-    )
+    text = "# Public. Give this file to each partner, for `fedids client init`.\n" + as_yaml(invite.model_dump())
     write_atomically(path / "invite.yaml", text.encode(), mode=0o644)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -16,7 +15,8 @@ from fedids.flower_internals import fleet
 from fedids.flower_internals.fleet import Refusal, Refused, Route
 from fedids.flower_internals.superlink import SuperLink
 from fedids.keys import fingerprint
-from fedids_server.roster import Roster
+from fedids.messages import Code
+from fedids_server.admissions import Admissions
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ MAX_OPEN_REQUESTS = 8  # for each site, which needs two
 SMALL_BYTES = 1 << 20
 REPLY_GROWTH = 8  # a reply may add two moments to the weights, and widen every number
 _STATUS = {Refusal.OVERSIZED: 413, Refusal.MALFORMED: 400, Refusal.BUSY: 429}
+_CODES = {Refusal.OVERSIZED: Code.OVERSIZED, Refusal.MALFORMED: Code.UNREADABLE}
 
 
 @dataclass
@@ -43,12 +44,11 @@ class Caller:
 class Gateway:
     """An ASGI application. It reads no request's body until it knows who signed the request."""
 
-    def __init__(self, link: SuperLink, roster: Roster, on_bad_reply: Callable[[int, Refusal], None]) -> None:
+    def __init__(self, link: SuperLink, admissions: Admissions) -> None:
         self.callers: dict[str, Caller] = {}
         """By the fingerprint of their keys."""
         self._link = link
-        self._roster = roster
-        self._on_bad_reply = on_bad_reply
+        self._admissions = admissions
         self._warned: dict[tuple[str, Refusal], float] = defaultdict(lambda: -float("inf"))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -70,9 +70,7 @@ class Gateway:
         caller = self._admitted(identity)
         if abs(skew) > fleet.MAX_SKEW_SECONDS:
             off = f"{abs(skew):.0f} s {'ahead of' if skew > 0 else 'behind'} this machine's"
-            raise self._refuse(
-                caller.name, Refusal.CLOCK, f"{caller.name}: its clock is {off}; set both by NTP"
-            )
+            raise self._refuse(caller.name, Refusal.CLOCK, f"{caller.name}: its clock is {off}; set both by NTP")
         if caller.open_requests >= MAX_OPEN_REQUESTS:
             raise Refused(Refusal.BUSY)
         caller.open_requests += 1
@@ -90,11 +88,11 @@ class Gateway:
             caller.open_requests -= 1
 
     def _admitted(self, key: str) -> Caller:
-        name, caller = self._roster.name_of(key), self.callers.get(key)
+        name, caller = self._admissions.name_of(key), self.callers.get(key)
         if caller and caller.name != name:
             self._link.disconnect(caller.node)
         if not name:
-            if revoked := self._roster.revoked().get(key):
+            if revoked := self._admissions.revoked().get(key):
                 raise self._refuse(revoked, Refusal.REVOKED, f"{revoked}: its key is revoked")
             raise self._refuse("", Refusal.NOT_ADMITTED, f"the key {key}: it is not admitted")
         if not caller or caller.name != name:
@@ -104,7 +102,7 @@ class Gateway:
     def _refuse(self, name: str, refusal: Refusal, text: str) -> Refused:
         if time.monotonic() - self._warned[name, refusal] > 10:  # so that nobody can flood the log
             self._warned[name, refusal] = time.monotonic()
-            log.warning("Refused %s.", text)
+            log.warning("Refused %s.", text, extra={"site": name})
         return Refused(refusal)
 
     async def _heartbeat(self, request: Request, caller: Caller) -> bytes:
@@ -136,7 +134,7 @@ class Gateway:
             return self._link.store_reply(caller.node, body)
         except Refused as refused:
             if caller.largest_message:  # if not, it answers a coordinator that has since been restarted
-                self._on_bad_reply(caller.node, refused.refusal)
+                self._link.fail(caller.node, _CODES[refused.refusal])
             raise
 
 

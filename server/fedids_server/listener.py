@@ -2,7 +2,6 @@
 
 import errno
 import socket
-import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +10,10 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from fedids.errors import UserError
+from fedids_server.folder import ServerFolder
 
 
-def open_port(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     """Listen on `host`, or on every interface if it is empty."""
     both = not host and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
@@ -22,33 +22,36 @@ def open_port(host: str, port: int) -> socket.socket:
     except OSError as error:
         fix = "set `listen: HOST:PORT` in server.yaml"
         if error.errno == errno.EADDRINUSE:
-            raise UserError(
-                f"Port {port} is already in use: stop the program that holds it, or {fix}."
-            ) from None
+            raise UserError(f"Port {port} is already in use: stop the program that holds it, or {fix}.") from None
         raise UserError(f"Can't listen on {host}:{port} ({error.strerror}): {fix}.") from None
 
 
-@contextmanager
-def serving(app: ASGIApp, port: socket.socket, tls: ssl.SSLContext) -> Iterator[None]:
-    config = uvicorn.Config(
-        app,
-        ssl_context_factory=lambda *_: tls,
-        http="h11",  # it bounds the size of headers, and httptools does not
-        ws="none",
-        lifespan="off",
-        workers=1,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=60,
-        log_config=None,
-        log_level="critical",
-        access_log=False,
-    )
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([port],), name="gateway", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        server.should_exit = server.force_exit = True
-        thread.join(5)
+class Port:
+    def __init__(self, folder: ServerFolder) -> None:
+        self._tls = folder.tls()
+        self._socket = _listen(*folder.listen)
+
+    @contextmanager
+    def serving(self, app: ASGIApp) -> Iterator[None]:
+        config = uvicorn.Config(
+            app,
+            ssl_context_factory=lambda *_: self._tls,
+            http="h11",  # it bounds the size of headers, and httptools does not
+            ws="none",
+            lifespan="off",
+            workers=1,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=60,
+            log_config=None,
+            log_level="critical",
+            access_log=False,
+        )
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([self._socket],), name="gateway", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join(5)

@@ -1,16 +1,24 @@
 """The sites in a run, and the coordinator's exchanges with them over any Flower `Grid`."""
 
+import logging
+import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
 from fedids.errors import UserError
-from fedids.messages import HELLO, Greeting, Plan, Request, pack, read_body
+from fedids.messages import FINISH, HELLO, Code, Greeting, Plan, Refusal, Request, pack, read_body
+from fedids_server.attendance import Attendance
+from fedids_server.courier import Courier, is_lost
+from fedids_server.explanations import explain
+from fedids_server.settings import Waiting
 
-_POLL_SECONDS = 0.005
+log = logging.getLogger(__name__)
+
+ASK_AGAIN_SECONDS = 60  # for a site that refused; one that reconnects is asked at once
 
 
 @dataclass(frozen=True)
@@ -21,31 +29,155 @@ class Member:
 
 
 class Roster:
-    def __init__(self, grid: Grid, plan: Plan, name_of: Callable[[int], str]) -> None:
+    """Without an `attendance`, as in a simulation, no site ever comes or goes, so waiting would cure nothing."""
+
+    def __init__(
+        self, grid: Grid, plan: Plan, name_of: Callable[[int], str], attendance: Attendance | None = None
+    ) -> None:
         self._grid = grid
+        self._courier = Courier(grid)
         self._plan = plan
         self._name_of = name_of
+        self._can_wait = attendance is not None
+        self._attendance = attendance or Attendance(
+            Waiting(quorum=1), lambda: [name_of(node) for node in grid.get_node_ids()]
+        )
         self._members: dict[int, Member] = {}
+        self._greeted: set[int] = set()
+        self._refused: dict[int, float] = {}
+        self._late: set[int] = set()
+        self._still_wanted: set[int] = set()
+        self._newcomers = False
+        self._started = self._over = False
+
+    @property
+    def quorum(self) -> int:
+        return self._attendance.quorum
 
     def present(self) -> list[Member]:
-        """The sites that can take part now, in order of name. Any that are new are greeted first."""
-        nodes = set(self._grid.get_node_ids())
-        hellos = {node: pack(Request(plan=self._plan)) for node in nodes - self._members.keys()}
-        for node, reply in self.exchange(HELLO, hellos).items():
-            if reply.has_error():
-                raise UserError(f"{self._name_of(node)} refused the run: {reply.error.reason}.")
-            self._members[node] = Member(node, self._name_of(node), read_body(reply, Greeting).flows)
-        return sorted((self._members[node] for node in nodes), key=lambda member: member.name)
+        """The sites that are free to take part now, in order of name, once a quorum has accepted the plan.
 
-    def exchange(self, kind: str, contents: Mapping[int, RecordDict]) -> dict[int, Message]:
-        """Send each node its content, and return the replies by node."""
-        messages = [Message(content, dst_node_id=node, message_type=kind) for node, content in contents.items()]
-        waiting = set(self._grid.push_messages(messages))
+        The first time, a quorum waits a while for the rest.
+        """
+        self._notice()
+        until = 0 if self._started else math.inf
+        while True:
+            if len(self._members) >= self.quorum:
+                until = min(until, time.monotonic() + self._attendance.waiting.wait)
+                if time.monotonic() >= until or not self._unheard(self._attendance.admitted()):
+                    break
+            self._attendance.say_who_is_missing([member.name for member in self._members.values()])
+            self._listen()
+        self._attendance.say("")
+        self._started, self._newcomers = True, False
+        return self._free()
+
+    def exchange(self, kind: str, contents: Mapping[int, RecordDict], needed: int = 0) -> dict[int, Message]:
+        """Send each node its content, and return the replies by node. A late or lost node has none.
+
+        Past the deadline it waits on only while the `needed` replies can come from nowhere else.
+        """
+        deadline = time.monotonic() + self._attendance.waiting.round_timeout
+        waiting = set(contents) | (self._still_wanted & self._courier.busy) - self._greeted
+        self._courier.send(kind, contents)
         replies = {}
         while waiting:
-            for reply in self._grid.pull_messages(list(waiting)):
-                waiting.discard(reply.metadata.reply_to_message_id)
-                replies[reply.metadata.src_node_id] = reply
-            if waiting:
-                time.sleep(_POLL_SECONDS)
+            for node, reply in self._listen().items():
+                if node in waiting and not is_lost(reply):
+                    replies[node] = reply
+                self._newcomers |= node not in waiting
+                waiting.discard(node)
+            if waiting and time.monotonic() > deadline:
+                if len(replies) >= needed or self._newcomers:
+                    break
+                slow = ", ".join(sorted(map(self._name_of, waiting)))
+                self._attendance.say(f"Waiting past round_timeout for {slow}, whom the quorum needs.")
+        self._late, self._still_wanted = waiting, set()
         return replies
+
+    def regroup(self, round: int, updates: int) -> None:
+        """After a round fell short of its quorum, wait until asking again might help.
+
+        The next exchange is of the same round, so it takes the replies that were late for this one too.
+        """
+        self._still_wanted = self._late
+        if not self._can_wait:
+            raise UserError(f"No site gave a usable update in round {round}: try a lower learning_rate.")
+        log.warning("Round %d is waiting: it has %d usable updates, and the quorum is %d.", round, updates, self.quorum)
+        until = time.monotonic() + ASK_AGAIN_SECONDS
+        while not self._newcomers and updates < self.quorum <= len(self._members):
+            if time.monotonic() > until:
+                return
+            self._newcomers |= bool(self._listen())
+
+    def reach(self, names: Collection[str], kind: str, content: RecordDict) -> dict[str, Message]:
+        """Replies by name, from every site that is present and from those of `names` that come back in time."""
+        self._over = kind == FINISH
+        until, replies = time.monotonic() + self._attendance.waiting.wait, dict[str, Message]()
+        while True:
+            last_try = time.monotonic() > until
+            nodes = [member.node for member in self._free() if member.name not in replies]
+            for node, reply in self.exchange(kind, dict.fromkeys(nodes, content)).items():
+                replies[self._name_of(node)] = reply
+            absent = set(names) - replies.keys()
+            if last_try or not (absent or self._greeted):
+                return replies
+            if absent:
+                self._attendance.say(f"Waiting a while for {', '.join(sorted(absent))} to come back.")
+            self._listen()
+
+    def accepted(self, reply: Message) -> Message:
+        """The reply if it has content. Otherwise a `Refusal` says why it has none."""
+        if reply.has_error():
+            raise Refusal(Code.FAILED, explain(reply.error.code, self._plan))
+        return reply
+
+    def _free(self) -> list[Member]:
+        free = (self._members[node] for node in self._members.keys() - self._courier.busy)
+        return sorted(free, key=lambda member: member.name)
+
+    def _unheard(self, names: Collection[str]) -> set[str]:
+        return set(names) - {self._name_of(node) for node in (*self._members, *self._refused)}
+
+    def _notice(self) -> None:
+        """Forget the sites that have left, and greet those that have come."""
+        online, now = set(self._grid.get_node_ids()), time.monotonic()
+        for node in self._members.keys() - online:
+            self._leave(node)
+        self._refused = {node: at for node, at in self._refused.items() if node in online}
+        resting = {node for node, at in self._refused.items() if now < at + ASK_AGAIN_SECONDS}
+        if new := online - self._members.keys() - resting - self._courier.busy:
+            self._courier.send(HELLO, {node: pack(Request(plan=self._plan)) for node in new})
+            self._greeted |= new
+
+    def _listen(self) -> dict[int, Message]:
+        """Keep up with who is there, and return the replies that are not greetings."""
+        self._notice()
+        replies = self._courier.collect()
+        for node, reply in list(replies.items()):
+            if node in self._greeted:
+                self._greeted.remove(node)
+                self._welcome(node, replies.pop(node))
+            elif is_lost(reply):
+                self._leave(node)
+        return replies
+
+    def _welcome(self, node: int, reply: Message) -> None:
+        name = self._name_of(node)
+        if is_lost(reply):
+            return
+        try:
+            self._members[node] = Member(node, name, read_body(self.accepted(reply), Greeting).flows)
+        except Refusal as refusal:
+            if not self._can_wait:
+                raise UserError(f"{name} can't take part: {refusal}.") from None
+            log.warning("%s can't take part: %s.", name, refusal, extra={"site": name})
+            self._refused[node] = time.monotonic()
+        else:
+            log.info("%s has joined.", name)
+            self._refused.pop(node, None)
+            self._newcomers = True
+
+    def _leave(self, node: int) -> None:
+        if (member := self._members.pop(node, None)) and not self._over:
+            log.warning("%s has lost its connection.", member.name, extra={"site": member.name})

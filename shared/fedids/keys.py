@@ -48,9 +48,7 @@ class PublicKey:
                 return cls(check_name(name), key)
         except (ValueError, UnsupportedAlgorithm):
             pass
-        raise UserError(
-            f"{path} is not a site's public key: use the NAME.pub that `fedids client init` wrote."
-        )
+        raise UserError(f"{path} is not a site's public key: use the NAME.pub that `fedids client init` wrote.")
 
     def write(self, path: Path) -> None:
         line = self.key.public_bytes(formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH)

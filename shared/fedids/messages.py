@@ -4,6 +4,7 @@ A message holds at most a JSON body, the arrays of a `State` and the bytes of a 
 nothing is unpickled. Each request carries the whole plan, so a site that restarts has nothing to catch up on.
 
     type            request                        reply
+    query.describe  nothing                        Offer
     query.hello     Request                        Greeting
     train           TrainRequest and a State       a State
     evaluate        Request and weights            Counts
@@ -16,15 +17,17 @@ from typing import Annotated, TypeVar
 import numpy as np
 import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, RecordDict
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from fedids import __version__
 from fedids.config import Strict
 from fedids.detector import Blueprint
+from fedids.flows.reading import ClassName, Reading, SchemaName
 from fedids.optimiser import State
 from fedids.settings import Training
 
 HELLO, TRAIN, EVALUATE, FINISH = "query.hello", "train", "evaluate", "query.finish"
+DESCRIBE = "query.describe"
 
 MAX_FLOWS = 10**12
 _RAW = "float32.le"
@@ -37,6 +40,16 @@ class Code(IntEnum):
     MALFORMED = 101
     WRONG_SCHEMA = 102
     WRONG_CLASSES = 103
+    WRONG_VERSION = 104
+    MODEL_NOT_ALLOWED = 105
+    MODEL_TOO_LARGE = 106
+    TOO_MANY_STEPS = 107
+    BATCH_NOT_ALLOWED = 108
+    PRIVACY_REQUIRED = 109
+    COUNTS_NOT_SHARED = 110
+    # The coordinator's gateway gives these two in a site's name.
+    OVERSIZED = 198
+    UNREADABLE = 199
 
 
 class Refusal(Exception):
@@ -63,6 +76,13 @@ class TrainRequest(Request):
     round: int = Field(ge=1)
     batch: int = Field(ge=1, le=65_536)
     """This site's flows in each step."""
+
+
+class Offer(Strict):
+    """The schema and classes of a site's kind of file, whichever of those classes its flows hold."""
+
+    schema_name: SchemaName
+    classes: Annotated[tuple[ClassName, ...], AfterValidator(lambda names: Reading(classes=names).classes)]
 
 
 class Greeting(Strict):

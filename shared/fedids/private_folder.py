@@ -17,9 +17,7 @@ MAX_BYTES = 1 << 20
 
 def _check_format(number: int) -> int:
     if number != FORMAT:
-        raise ValueError(
-            f"this fedids reads format {FORMAT}, not {number}: install the version that wrote it."
-        )
+        raise ValueError(f"this fedids reads format {FORMAT}, not {number}: install the version that wrote it.")
     return number
 
 

@@ -28,7 +28,7 @@ FOREVER_SECONDS = 10 * 365 * 86400
 
 
 class SuperLink(InMemoryGrid):
-    """The ServerApp uses it as a Grid. The gateway calls the rest, from another thread, on behalf of sites."""
+    """The ServerApp uses it as a Grid. The gateway calls the rest, from another thread, for the sites."""
 
     state: InMemoryLinkState
 
@@ -55,7 +55,7 @@ class SuperLink(InMemoryGrid):
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        """Replies so far, after waiting a moment for the first. A site that has gone replies with an error."""
+        """Replies so far, after waiting a moment for the first. A site that has gone gives an error."""
         asked, reply_ids = set(message_ids), self.state.message_ins_id_to_message_res_id
         with self._changed:
             self._changed.wait_for(lambda: asked & reply_ids.keys(), PULL_WAIT_SECONDS)
@@ -71,6 +71,9 @@ class SuperLink(InMemoryGrid):
         return self.state.get_node_id_by_public_key(identity) or self.state.create_node(
             NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, identity, 0, name=name
         )
+
+    def name_of(self, node: int) -> str:
+        return self.state.nodes[node].name
 
     def activate(self, node: int) -> bytes:
         return fleet_pb2.ActivateNodeResponse(node_id=node).SerializeToString()
@@ -109,8 +112,7 @@ class SuperLink(InMemoryGrid):
             return [
                 message
                 for id, message in self.state.message_ins_store.items()
-                if message.metadata.dst_node_id == node
-                and id not in self.state.message_ins_id_to_message_res_id
+                if message.metadata.dst_node_id == node and id not in self.state.message_ins_id_to_message_res_id
             ]
 
     def _answer(self, message: Message, answer: RecordDict | Error) -> None:

@@ -56,6 +56,11 @@ def answer(results: Results) -> str:
         f"Federated over {sites} site{'s' * (sites != 1)}{synthetic}, {results['settings']['model']} is right "
         f"on {percent(federated)} of {tested_on(results)}"
     )
+    if "site" in results["data"]:  # a site's own report, which knows nothing of the other sites
+        text = f"The federation's {results['settings']['model']} is right on {percent(federated)} of "
+        text += f"{tested_on(results)} at {results['data']['site']}"
+    if federated is None:
+        text = f"The federation trained {results['settings']['model']}, but there were no flows to score it on"
     if "centralised" in runs:
         gap = points(federated - runs["centralised"]["accuracy"])
         side = "below" if gap[0] == "-" else "above"

@@ -1,0 +1,72 @@
+"""`fedids client`: one site of a real federation."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fedids.errors import UserError
+from fedids_cli.status import AsJson, print_status, traffic
+
+app = typer.Typer(help="Take part in a federation as a site.", no_args_is_help=True)
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The site's folder.")]
+
+
+@app.command()
+def init(
+    folder: Folder,
+    name: Annotated[str, typer.Option(help="What the coordinator will call this site.")],
+    invite: Annotated[Path, typer.Option(help="The coordinator's invite.yaml.")],
+    data: Annotated[list[Path], typer.Option(help="Labelled flows. May be repeated.")],
+    epsilon_limit: Annotated[
+        float | None, typer.Option(metavar="E", help="The most privacy that this site will ever spend.")
+    ] = None,
+    no_dp: Annotated[bool, typer.Option("--no-dp", help="Allow training without differential privacy.")] = False,
+) -> None:
+    """Make the site's settings and its key."""
+    from fedids_client.folder import SiteFolder
+
+    if no_dp == (epsilon_limit is not None):
+        raise UserError("Choose this site's privacy: give either --epsilon-limit E or --no-dp.")
+    site = SiteFolder.create(folder, invite, data, name=name, epsilon_limit=epsilon_limit, share_counts=no_dp)
+    print(f"Send {folder / f'{name}.pub'} to the coordinator. Its key is {site.public_key.fingerprint}")
+    print(f"The invite is for {site.invite.address}. Its authority is {site.invite.fingerprint}")
+
+
+@app.command()
+def run(
+    folder: Folder,
+    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to train.")] = "auto",
+) -> None:
+    """Connect, train until the run ends, and leave its model and a local report in DIR."""
+    from fedids_client.folder import SiteFolder
+    from fedids_client.run import SiteRun
+
+    connection = SiteRun(SiteFolder(folder))
+    site = connection.run(device)
+
+    from fedids_cli import printing
+    from fedids_sim.real_runs import site_outcome
+    from fedids_sim.results import save
+
+    outcome = site_outcome(site)
+    save(outcome, folder)
+    printing.print_results(outcome.results, folder)
+    print(traffic(connection.status().peers[0]))
+
+
+@app.command()
+def status(folder: Folder, as_json: AsJson = False) -> None:
+    """Show whether the site is connected, the round and the last error."""
+    from fedids.status import read_status
+    from fedids_client.folder import SiteFolder
+
+    site = SiteFolder(folder)
+    facts = {
+        "site": site.settings.name,
+        "key": site.public_key.fingerprint,
+        "address": site.invite.address,
+        "authority": site.invite.fingerprint,
+    }
+    print_status(read_status(folder, ["coordinator"]), facts, as_json)

@@ -1,0 +1,141 @@
+"""`fedids server`: the coordinator of a real federation."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedids_cli import options
+from fedids_cli.status import AsJson, print_status, traffic
+
+app = typer.Typer(help="Coordinate a federation of sites on other machines.", no_args_is_help=True)
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The coordinator's folder.")]
+Certificate = Annotated[Path | None, typer.Option(help="Your own certificate and its chain, as PEM.")]
+Key = Annotated[Path | None, typer.Option(help="The private key of --certificate, as PEM.")]
+Authority = Annotated[Path | None, typer.Option(help="The authority that signed --certificate, as PEM.")]
+
+
+@app.command()
+def init(
+    folder: Folder,
+    address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where sites reach this machine.")],
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where to listen, if not on the address's port.")
+    ] = None,
+    certificate: Certificate = None,
+    key: Key = None,
+    authority: Authority = None,
+) -> None:
+    """Make the authority, the certificate and the public invite."""
+    from fedids_server.folder import OwnCertificate, ServerFolder
+
+    made = ServerFolder.create(folder, address, listen, OwnCertificate.given(certificate, key, authority))
+    print(f"Send {folder / 'invite.yaml'} to each partner. Its authority is {made.invite.fingerprint}")
+
+
+@app.command()
+def renew(
+    folder: Folder,
+    address: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="A new address.")] = None,
+    certificate: Certificate = None,
+    key: Key = None,
+    authority: Authority = None,
+) -> None:
+    """Replace the certificate. It is used from the next `server run`."""
+    from fedids_server.folder import OwnCertificate, ServerFolder
+
+    server = ServerFolder(folder)
+    changed = server.renew(address, OwnCertificate.given(certificate, key, authority))
+    print(f"The certificate is valid until {server.expiry:%Y-%m-%d}. Restart `server run` to use it.")
+    print(f"Every site needs the new {folder / 'invite.yaml'}." if changed else "Sites need do nothing.")
+
+
+@app.command()
+def admit(
+    folder: Folder,
+    public_key: Annotated[Path, typer.Argument(metavar="NAME.pub", help="The site's public key.")],
+) -> None:
+    """Let a site connect, even while a run is going."""
+    from fedids.keys import PublicKey
+    from fedids_server.folder import ServerFolder
+
+    server, site = ServerFolder(folder), PublicKey.read(public_key)
+    server.admissions.admit(site)
+    print(f"Admitted {site.name}, whose key is {site.fingerprint}")
+
+
+@app.command()
+def revoke(folder: Folder, name: Annotated[str, typer.Argument(help="The site's name.")]) -> None:
+    """Shut a site out, even while a run is going."""
+    from fedids_server.folder import ServerFolder
+
+    ServerFolder(folder).admissions.revoke(name)
+    print(f"Revoked {name}.")
+
+
+@app.command()
+def run(
+    folder: Folder,
+    config: options.Config = None,
+    test: options.Test = None,
+    model: options.Model = None,
+    schema: options.Schema = None,
+    binary: options.Binary = None,
+    strategy: options.Strategy = None,
+    rounds: options.Rounds = None,
+    init: options.Init = None,
+    quorum: Annotated[
+        int | None, typer.Option(metavar="N", help="Sites that a round needs. [default: over half]")
+    ] = None,
+    wait: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="How long a quorum waits for the rest to connect. [default: 60]"),
+    ] = None,
+    round_timeout: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="When a round goes on without slow sites. [default: 60]"),
+    ] = None,
+    restart: Annotated[bool, typer.Option("--restart", help="Discard an unfinished run.")] = False,
+    seed: options.Seed = None,
+    device: options.Device = None,
+    out: options.Out = None,
+) -> None:
+    """Train with the admitted sites, or resume an unfinished run."""
+    given = {name: value for name, value in locals().items() if name not in ("folder", "config", "restart")}
+    from fedids.private_folder import running_in
+    from fedids_server.folder import ServerFolder
+    from fedids_server.listener import Port
+    from fedids_server.settings import CoordinatorSettings
+
+    server, settings = ServerFolder(folder), CoordinatorSettings.load(config, given)
+    with running_in(folder):
+        port = Port(server)
+
+        from fedids_cli import printing
+        from fedids_server.run import ServerRun
+        from fedids_sim.real_runs import coordinator_outcome
+        from fedids_sim.results import choose_folder, save
+
+        out = choose_folder(settings.out)
+        federation = ServerRun(server, settings, restart=restart)
+        with printing.progress_bars() as bars:
+            finished = federation.run(port, bars, lambda done: save(coordinator_outcome(settings, done), out))
+    printing.print_results(coordinator_outcome(settings, finished).results, out)
+    for peer in federation.status().peers:
+        print(f"{peer.name}: {traffic(peer)}")
+
+
+@app.command()
+def status(folder: Folder, as_json: AsJson = False) -> None:
+    """Show who is connected, the round and the last error."""
+    from fedids.status import read_status
+    from fedids_server.folder import ServerFolder
+
+    server = ServerFolder(folder)
+    facts = {
+        "address": server.invite.address,
+        "authority": server.invite.fingerprint,
+        "certificate": f"valid until {server.expiry:%Y-%m-%d}",
+    }
+    print_status(read_status(folder, list(server.admissions.admitted().values())), facts, as_json)

@@ -1,0 +1,32 @@
+"""Printing what `server status` and `client status` find."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from fedids.status import Peer, Status
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the status as JSON.")]
+
+
+def traffic(peer: "Peer") -> str:
+    return f"{peer.bytes_sent / 1e6:.1f} MB sent, {peer.bytes_received / 1e6:.1f} MB received"
+
+
+def print_status(status: "Status", facts: dict[str, str], as_json: bool) -> None:
+    if as_json:
+        print(status.model_dump_json(indent=2))
+        return
+    lines = facts | {
+        "state": "running" if status.running else "not running",
+        "round": f"{status.round} of {status.rounds}" if status.rounds else "none yet",
+        "latest": status.latest or "nothing",
+        "last error": status.last_error or "none",
+    }
+    for label, text in lines.items():
+        print(f"{label + ':':<13}{text}")
+    for peer in status.peers:
+        print(f"{peer.name}: {'connected' if peer.connected else 'not connected'}, {traffic(peer)}")
+        if peer.last_error:
+            print(f"  last error: {peer.last_error}")

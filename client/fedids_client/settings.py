@@ -1,0 +1,54 @@
+"""site.yaml: the site's flows, and the limits on what a coordinator may ask of it."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from fedids.config import Strict
+from fedids.flows.reading import Reading
+from fedids.invite import as_yaml
+from fedids.keys import SiteName
+from fedids.models import MODELS
+from fedids.private_folder import Format
+from fedids.settings import Paths, one_of
+
+_COMMENTS = {
+    "data": "Files or folders of labelled flows. A relative path starts from this folder.",
+    "epsilon_limit": "The most privacy that this site will ever spend. null allows training without any.",
+    "share_counts": "Whether the coordinator may ask for a confusion matrix of the held-out flows.",
+    "limits": "The site declines any request that goes past these. max_steps is for one round.",
+    "reading": "label_map turns this site's labels into the run's classes, as in {ssh-brute: ssh-patator}.",
+    "proxy": "An HTTP proxy, such as http://proxy:3128. None is ever taken from the environment.",
+}
+
+
+class Limits(Strict):
+    models: tuple[Annotated[str, one_of(MODELS)], ...] = tuple(MODELS)
+    max_parameters: int = Field(5_000_000, ge=1)
+    max_steps: int = Field(1000, ge=1)
+    min_batch: int = Field(32, ge=1)
+    max_batch: int = Field(8192, ge=1)
+
+    @property
+    def message_bytes(self) -> int:
+        """Room for the largest model's weights and two moments, and for a plan."""
+        return 3 * 4 * self.max_parameters + (1 << 20)
+
+
+class SiteSettings(Strict):
+    format: Format
+    name: SiteName
+    data: Paths = Field(min_length=1)
+    epsilon_limit: float | None = Field(gt=0)
+    share_counts: bool = False
+    limits: Limits = Limits()
+    reading: Reading = Reading()
+    proxy: str | None = Field(None, pattern=r"^http://([^/@\s]+@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?/?$")
+
+    def as_commented_yaml(self) -> str:
+        document = self.model_dump(mode="json")
+        document["reading"] = {"label_map": {}} | self.reading.model_dump(mode="json", exclude_defaults=True)
+        return "".join(
+            (f"\n# {_COMMENTS[key]}\n" if key in _COMMENTS else "") + as_yaml({key: value})
+            for key, value in document.items()
+        )

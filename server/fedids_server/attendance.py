@@ -1,0 +1,37 @@
+"""Who is expected in a real run, and telling the user whom it is waiting for."""
+
+import logging
+from collections.abc import Callable, Collection
+
+from fedids_server.settings import Waiting
+
+log = logging.getLogger(__name__)
+
+
+class Attendance:
+    def __init__(self, waiting: Waiting, admitted: Callable[[], Collection[str]]) -> None:
+        self.waiting = waiting
+        self.admitted = admitted
+        self._said = ""
+
+    @property
+    def quorum(self) -> int:
+        return self.waiting.quorum or len(self.admitted()) // 2 + 1
+
+    def say_who_is_missing(self, ready: Collection[str]) -> None:
+        admitted, quorum = self.admitted(), self.quorum
+        missing = ", ".join(sorted(set(admitted) - set(ready)))
+        if len(admitted) < quorum:
+            self.say(
+                f"Waiting: the quorum is {quorum}, and {len(admitted)} admitted. Add sites with `fedids server admit`."
+            )
+        elif len(ready) < quorum:
+            self.say(f"Waiting for a quorum of {quorum}, with {len(ready)} ready. Missing: {missing}.")
+        else:
+            self.say(f"Waiting up to {self.waiting.wait:g} s for {missing}.")
+
+    def say(self, text: str) -> None:
+        """Log a reason for waiting, once for as long as it holds."""
+        if text and text != self._said:
+            log.info("%s", text)
+        self._said = text

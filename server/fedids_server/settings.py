@@ -1,0 +1,21 @@
+"""What a user may choose about a real run, beyond what every run has."""
+
+from pydantic import Field
+
+from fedids.config import Strict
+from fedids.settings import RunSettings
+
+
+class Waiting(Strict):
+    """Whom a run waits for, and how long. These may change when it is resumed."""
+
+    quorum: int | None = Field(None, ge=1)
+    """How many sites' updates a round needs. None for over half of those admitted."""
+    wait: float = Field(60, ge=0)
+    """Seconds that a quorum waits for the other sites, before the first round and after the last."""
+    round_timeout: float = Field(60, gt=0)
+    """Seconds after which a round that has its quorum goes on without the rest."""
+
+
+class CoordinatorSettings(RunSettings, Waiting):
+    pass

@@ -1,0 +1,51 @@
+"""A real run's results, at the coordinator and at a site, in the form that a simulation's take."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fedids.metrics import confusion_figures, evaluate
+from fedids.model_file import TrainedModel
+from fedids.settings import RunSettings
+from fedids_sim.results import Outcome, assemble
+
+if TYPE_CHECKING:  # so that a site never loads the coordinator's code
+    from fedids_client.partner import Partner
+    from fedids_server.run import Finished
+
+
+def coordinator_outcome(settings: RunSettings, finished: "Finished") -> Outcome:
+    model, runs = finished.model, {"federated": finished.figures}
+    data = _data(model) | {"test_files": finished.test_files}
+    return Outcome(model, assemble(settings, model, data=data, sites=finished.sites, runs=runs))
+
+
+def site_outcome(site: "Partner") -> Outcome:
+    """How the final model does on the site's own held-out flows. None of this is sent anywhere."""
+    assert site.final
+    plan, model = site.final
+    classes = plan.blueprint.classes
+    if site.held_out:
+        figures = evaluate(model.detector, site.held_out)
+    else:
+        figures = confusion_figures(np.zeros((len(classes), len(classes)), np.int64), classes)
+    mix = dict(zip(classes, site.flows.class_counts().tolist(), strict=True))
+    results = assemble(
+        RunSettings.model_validate(plan.training.model_dump(include=set(RunSettings.model_fields))),
+        model,
+        data=_data(model) | {"site": site.name, "files": list(site.flows.files)},
+        sites=[{"name": site.name, "flows": len(site.flows), "classes": mix}],
+        runs={"federated": figures},
+    )
+    return Outcome(model, results)
+
+
+def _data(model: TrainedModel) -> dict[str, Any]:
+    blueprint = model.card.blueprint
+    return {
+        "synthetic": model.card.synthetic,
+        "files": [],
+        "test_files": [],
+        "schema": blueprint.schema_name,
+        "classes": list(blueprint.classes),
+    }
