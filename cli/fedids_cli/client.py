@@ -10,7 +10,7 @@ from fedids_cli.status import AsJson, print_status, traffic
 
 app = typer.Typer(help="Take part in a federation as a site.", no_args_is_help=True)
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The site's folder.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", readable=False, help="The site's folder.")]
 
 
 @app.command()

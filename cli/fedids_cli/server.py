@@ -10,7 +10,7 @@ from fedids_cli.status import AsJson, print_status, traffic
 
 app = typer.Typer(help="Coordinate a federation of sites on other machines.", no_args_is_help=True)
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The coordinator's folder.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", readable=False, help="The coordinator's folder.")]
 Certificate = Annotated[Path | None, typer.Option(help="Your own certificate and its chain, as PEM.")]
 Key = Annotated[Path | None, typer.Option(help="The private key of --certificate, as PEM.")]
 Authority = Annotated[Path | None, typer.Option(help="The authority that signed --certificate, as PEM.")]

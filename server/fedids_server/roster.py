@@ -18,7 +18,9 @@ from fedids_server.settings import Waiting
 
 log = logging.getLogger(__name__)
 
-ASK_AGAIN_SECONDS = 60  # for a site that refused; one that reconnects is asked at once
+# A site that reconnects is asked at once.
+GREET_AGAIN_SECONDS = 60
+ASK_AGAIN_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,7 @@ class Roster:
         for node in self._members.keys() - online:
             self._leave(node)
         self._refused = {node: at for node, at in self._refused.items() if node in online}
-        resting = {node for node, at in self._refused.items() if now < at + ASK_AGAIN_SECONDS}
+        resting = {node for node, at in self._refused.items() if now < at + GREET_AGAIN_SECONDS}
         if new := online - self._members.keys() - resting - self._courier.busy:
             self._courier.send(HELLO, {node: pack(Request(plan=self._plan)) for node in new})
             self._greeted |= new

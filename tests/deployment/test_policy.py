@@ -1,0 +1,87 @@
+"""What a real site's ClientApp does with requests that it should not serve."""
+
+import pytest
+import torch
+from flwr.app import ConfigRecord, Context, Message, RecordDict
+
+from deployment.federation import Federation
+from fedids.detector import Blueprint, Detector
+from fedids.flower_internals import start_local_run
+from fedids.flows.schemas import CIC
+from fedids.messages import EVALUATE, FINISH, HELLO, TRAIN, Code, Plan, Request, TrainRequest, pack
+from fedids.model_file import Card, TrainedModel
+from fedids.models import MODELS
+from fedids.settings import Architecture, Training
+from fedids_client.app import client_app
+from fedids_client.partner import Partner
+from fedids_server.explanations import explain
+
+
+def plan(schema="cic", classes=CIC.classes, steps=8, **architecture):
+    blueprint = Blueprint(schema_name=schema, classes=classes, architecture=Architecture(**architecture))
+    return Plan(blueprint=blueprint, training=Training(local_steps=steps))
+
+
+@pytest.fixture
+def ask(tmp_path):
+    def ask(kind, content, **settings):
+        start_local_run()
+        site = Partner(Federation(tmp_path).add_site("a", **settings), torch.device("cpu"))
+        return client_app(site)(Message(content, 2, kind), Context(1, 2, {}, RecordDict(), {}))
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("asked", "settings", "code", "fix"),
+    [
+        (plan().model_copy(update={"version": "9.9"}), {}, Code.WRONG_VERSION, "install"),
+        (plan("nsl-kdd"), {}, Code.WRONG_SCHEMA, "--schema"),
+        (plan("basic"), {"reading": {"schema": "cic"}}, Code.WRONG_SCHEMA, "--schema"),
+        (plan(classes=("benign", "bot")), {}, Code.WRONG_CLASSES, "label_map"),
+        (plan(), {"reading": {"binary": True}}, Code.WRONG_CLASSES, "--binary"),
+        (plan(), {"limits": {"models": ["mlp"]}}, Code.MODEL_NOT_ALLOWED, "--model"),
+        (plan(width=1024, layers=8), {}, Code.MODEL_TOO_LARGE, "width"),
+        (plan(steps=1001), {}, Code.TOO_MANY_STEPS, "local_steps"),
+        (plan(), {"epsilon_limit": 3}, Code.PRIVACY_REQUIRED, "differential privacy"),
+    ],
+)
+def test_a_plan_is_refused_with_a_bare_code_whose_fix_the_coordinator_knows(ask, asked, settings, code, fix):
+    error = ask(HELLO, pack(Request(plan=asked)), **settings).error
+    assert (error.code, error.reason) == (code, code.name)
+    assert fix in explain(error.code, asked)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_default_limits_allow_every_model(ask, model):
+    assert ask(HELLO, pack(Request(plan=plan(model=model)))).has_content()
+
+
+def test_a_site_reads_its_files_in_the_schema_of_the_plan(ask):
+    assert ask(HELLO, pack(Request(plan=plan("basic", ("benign", "attack"))))).has_content()
+
+
+@pytest.mark.parametrize("batch", [1, 31, 8193])
+def test_a_batch_outside_the_limits_is_refused(ask, batch):
+    reply = ask(TRAIN, pack(TrainRequest(plan=plan(), round=1, batch=batch)))
+    assert reply.error.code == Code.BATCH_NOT_ALLOWED
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"), [(TRAIN, TrainRequest(plan=plan(), round=1, batch=64)), (EVALUATE, Request(plan=plan()))]
+)
+def test_skipping_the_greeting_does_not_skip_the_privacy_limit(ask, kind, body):
+    assert ask(kind, pack(body), epsilon_limit=3).error.code == Code.PRIVACY_REQUIRED
+
+
+def test_a_plan_can_name_no_code(ask):
+    text = Request(plan=plan()).model_dump_json().replace('"gat"', '"os:system"')
+    assert ask(HELLO, RecordDict({"body": ConfigRecord({"json": text})})).error.code == Code.MALFORMED
+
+
+@pytest.mark.parametrize("other_model", [False, True])
+def test_a_site_keeps_only_the_planned_model(ask, tmp_path, other_model):
+    other = plan(model="mlp").blueprint
+    model = TrainedModel(Card(blueprint=other), Detector(other)).to_bytes() if other_model else b"no model"
+    assert ask(FINISH, pack(Request(plan=plan()), model=model)).error.code == Code.MALFORMED
+    assert not (tmp_path / "a/model.safetensors").exists()
