@@ -62,7 +62,8 @@ class Detector(nn.Module):
             return None
         architecture = self.blueprint.architecture
         position = self.encoder.position(code.detach())
-        return nearest_neighbours(position, architecture.neighbours, architecture.window)
+        radius = architecture.radius * self.encoder.features**0.5
+        return nearest_neighbours(position, architecture.neighbours, architecture.window, radius)
 
     def forward(self, values: Tensor) -> Tensor:
         code = self.encoder(values)

@@ -52,7 +52,7 @@ class Encoder(nn.Module):
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)
         self.features = len(features)
-        self.owners = [i for i, _ in (*features, *waves, *waves, *bits, *words)]
+        self.owners = [i for i, _ in (*features, *words, *waves, *waves, *bits)]
         """For each input of the code, the feature that it comes from."""
         self.width = len(self.owners)
 
@@ -62,11 +62,11 @@ class Encoder(nn.Module):
         angles = _columns(z, self.waved) * self.frequencies
         bits = _columns(values.detach().clamp(-1, 2**_BITS - 1).int(), self.coded) & self.masks
         words = _columns(values, self.worded) == self.words
-        return torch.cat([z * self.scales, angles.sin(), angles.cos(), bits.sign().float(), words.float()], -1)
+        return torch.cat([z * self.scales, words.float(), angles.sin(), angles.cos(), bits.sign().float()], -1)
 
     def position(self, code: Tensor) -> Tensor:
-        """The part of a code in which the distance between flows is measured: their scaled logarithms."""
-        return code[..., : self.features]
+        """The part of a code in which the distance between flows is measured: scaled logarithms and words."""
+        return code[..., : self.features + len(self.words)]
 
 
 def _columns(table: Tensor, indices: Tensor) -> Tensor:

@@ -14,8 +14,7 @@ from fedids.optimiser import State, adam_step, learning_rates
 from fedids.settings import Training
 
 ALONE = 0.5
-"""The share of training flows that lose their neighbours. Neighbours give away a site's mix of classes, and a
-model that learns that shortcut fails on any other mix."""
+"""The share of training flows that lose their neighbours. A flow that comes alone must get the same verdict."""
 _FLOWS_AT_ONCE = 2048
 
 

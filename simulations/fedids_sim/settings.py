@@ -1,7 +1,7 @@
 """What a user may choose about a simulation, beyond what every run has."""
 
 import math
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -20,6 +20,12 @@ class SimulationSettings(RunSettings):
     hostile: int = Field(0, ge=0)
     hostility: Annotated[str, one_of(HOSTILITIES)] = HOSTILITIES[0]
     seeds: int = Field(1, ge=1, le=100)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorten_the_demo(cls, given: Any) -> Any:
+        """Synthetic flows are few, and are learned in fewer rounds."""
+        return {"rounds": 80, **given} if isinstance(given, dict) and not given.get("data") else given
 
     @field_validator("split")
     @classmethod

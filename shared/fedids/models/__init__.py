@@ -14,6 +14,6 @@ class Model:
 
 MODELS = {
     "gat": Model("fedids.models.gat:Gat"),
-    "cnn-bilstm": Model("fedids.models.cnn_bilstm:CnnBiLstm", {"width": 64}),
+    "cnn-bilstm": Model("fedids.models.cnn_bilstm:CnnBiLstm", {"width": 48, "rounds": 150}),
     "mlp": Model("fedids.models.mlp:Mlp"),
 }

@@ -53,6 +53,39 @@ class Convolution(nn.Module):
         return filtered.unflatten(1, (-1, 2)).amax(2)
 
 
+class Lstm(nn.Module):
+    """One direction of `nn.LSTM`, on [flows, steps, inputs], built from `Linear` layers.
+
+    Private training needs each flow's own gradient, which the fused layer hides.
+    """
+
+    def __init__(self, inputs: int, units: int) -> None:
+        super().__init__()
+        self.from_input = nn.Linear(inputs, 4 * units)
+        self.from_state = nn.Linear(units, 4 * units, bias=False)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        states: list[Tensor] = []
+        cell = sequence.new_zeros(())
+        for gates in self.from_input(sequence).unbind(1):
+            if states:
+                gates = gates + self.from_state(states[-1])
+            # One sigmoid serves all four gates: 2 sigmoid(x) - 1 is tanh(x / 2), and the weights absorb the half.
+            admit, retain, candidate, emit = gates.sigmoid().chunk(4, 1)
+            cell = torch.addcmul(admit * (2 * candidate - 1), retain, cell)
+            states.append(emit * cell.tanh())
+        return torch.stack(states, 1)
+
+
+class BiLstm(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.forwards, self.backwards = Lstm(width, width // 2), Lstm(width, width // 2)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        return torch.cat([self.forwards(sequence), self.backwards(sequence.flip(1)).flip(1)], 2)
+
+
 class SelfAttention(nn.Module):
     """Scaled dot-product attention among the steps of [flows, steps, width], averaged into [flows, width]."""
 
@@ -76,11 +109,11 @@ class CnnBiLstm(Network):
         width = architecture.width
         self.sequence = FeatureSequence(encoder, width // 2)
         self.convolution = Convolution(width // 2, width)
-        self.lstm = nn.LSTM(width, width // 2, architecture.layers, batch_first=True, bidirectional=True)
+        self.lstm = nn.Sequential(*(BiLstm(width) for _ in range(architecture.layers)))
         self.attend = SelfAttention(width)
         self.dense = dense(width, width)
         self.classify = nn.Linear(width, classes)
 
     def forward(self, code: Tensor, neighbours: Tensor | None) -> Tensor:
-        steps, _ = self.lstm(self.convolution(self.sequence(code)))
+        steps = self.lstm(self.convolution(self.sequence(code)))
         return self.classify(self.dense(self.attend(steps)))
