@@ -43,7 +43,7 @@ class Architecture(Strict):
     heads: int = Field(4, ge=1, le=16)
     neighbours: int = Field(5, ge=1, le=64)
     window: int = Field(256, ge=2, le=1024)
-    radius: float = Field(0.05, ge=0, le=1000)
+    radius: float = Field(0.03, ge=0, le=1000)
     """How far a neighbour may be, as the root mean square difference of the features' scaled logarithms."""
 
     @model_validator(mode="before")
