@@ -128,13 +128,14 @@ class Gateway:
         return message
 
     async def _push(self, request: Request, caller: Caller) -> bytes:
+        if not caller.largest_message:  # it answers a coordinator that has since been restarted
+            return b""
         try:
             body = await _body(request, SMALL_BYTES + REPLY_GROWTH * caller.largest_message)
             caller.bytes_from += len(body)
             return self._link.store_reply(caller.node, body)
         except Refused as refused:
-            if caller.largest_message:  # if not, it answers a coordinator that has since been restarted
-                self._link.fail(caller.node, _CODES[refused.refusal])
+            self._link.fail(caller.node, _CODES[refused.refusal])
             raise
 
 

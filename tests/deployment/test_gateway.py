@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -14,7 +15,7 @@ from flwr.common.serde import message_to_proto
 from flwr.proto.fleet_pb2 import PushMessagesRequest
 
 from command import fedids, refusal
-from deployment.federation import Federation, free_port
+from deployment.federation import PATIENCE, Federation, free_port
 from fedids.errors import UserError
 from fedids.flower_internals.fleet import Refusal, Refused, Route
 from fedids.flower_internals.fleet_client import FleetClient
@@ -117,14 +118,26 @@ def test_a_site_takes_no_proxy_from_the_environment(served):
     assert "has not admitted" in refusal("client", "run", site.path, env=os.environ | proxies, timeout=120)
 
 
+def test_a_site_goes_through_the_proxy_that_site_yaml_names(served):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        proxy.settimeout(PATIENCE)
+        served.add_site("a", proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        with served:
+            served.start_site("a")
+            with proxy.accept()[0] as asked:
+                assert asked.recv(1024).startswith(f"CONNECT 127.0.0.1:{served.port} ".encode())
+
+
 def test_a_taken_port_is_named(served):
     assert f"Port {served.port} is already in use" in refusal("server", "run", served.folder.path)
 
 
 def test_a_message_is_sent_until_answered_and_only_its_own_site_can_answer(served, fleet_of):
-    (node, own), (_, other) = fleet_of("own"), fleet_of("other")
+    (node, own), (other_node, other) = fleet_of("own"), fleet_of("other")
     ids = served.link.push_messages([Message(RecordDict(), node, "train")])
     with own as own, other as other:
+        served.link.push_messages([Message(RecordDict(), other_node, "train")])
+        other.pull()
         assert [own.pull()[0].metadata.message_id for _ in range(2)] == ids * 2
         request = own.pull()[0]
         other.push(push_request(Message(RecordDict(), reply_to=request)))
