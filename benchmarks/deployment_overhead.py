@@ -9,14 +9,14 @@ anyone who can reach it run code. Needs Linux, with `unshare` and `ip`.
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from pathlib import Path
+
+from deployment_processes import isolate, running
 
 from fedids.invite import Invite
 from fedids.keys import PublicKey, create_private_key, read_private_key
@@ -34,20 +34,6 @@ serverapp = "deployment_echo:server"
 clientapp = "deployment_echo:client"
 """
 CONNECTION = '[superlink]\ndefault = "stock"\n[superlink.stock]\naddress = "127.0.0.1:8000"\ninsecure = true\n'
-
-
-@contextmanager
-def running(log: Path, *command: object) -> Iterator[None]:
-    with log.open("ab") as output:
-        process = subprocess.Popen([*map(str, command)], stdout=output, stderr=output, start_new_session=True)
-    try:
-        yield
-    finally:
-        os.killpg(process.pid, signal.SIGTERM)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(15)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
 
 
 def stock(work: Path) -> float:
@@ -106,11 +92,9 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["site", key]:
             site(Path(key))
-        case ["isolated"]:
-            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+        case _:
+            isolate()
             with tempfile.TemporaryDirectory() as work:
                 theirs, mine = stock(Path(work)), ours(Path(work))
             print(f"stock SuperNode  {theirs:7.3f} s a round")
             print(f"fedids           {mine:7.3f} s a round, {theirs / mine:.0f} times less")
-        case _:
-            os.execvp("unshare", ["unshare", "--net", "--map-root-user", sys.executable, __file__, "isolated"])
