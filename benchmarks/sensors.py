@@ -1,14 +1,15 @@
 """How far the same traffic differs between sensors once read, and how many verdicts that changes.
 
-    fedids simulate --data DATA/cic-ids2017/sample.csv.gz --schema basic --out basic
-    python benchmarks/sensors.py DATA basic/model.safetensors
+python benchmarks/sensors.py DATA
 
-Needs Suricata and the `captures` extra. Captures are metered by both. Zeek logs count payload and IP bytes
-side by side, so they are read once as they are and once as NetFlow would give them.
+Needs Suricata and the `captures` extra, which both meter the captures. Zeek's logs and the CIC sample count
+both payload and headers, so they are read once as they are and once with IP bytes, as NetFlow counts them.
+Two models judge them: one trained on the CIC sample as it is, and one with half of it read as NetFlow.
 """
 
 import argparse
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -16,19 +17,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.detection.verdicts import judge
+from fedids.detector import Detector
 from fedids.flows.reader import read_flows
 from fedids.flows.reading import ColumnMap, Reading
+from fedids.flows.schemas import BASIC
+from fedids.flows.table import Flows
 from fedids.model_file import load_model
+
+Values = NDArray[np.float32]
 
 SURICATA_CONFIG = "%YAML 1.1\n---\noutputs: [eve-log: {enabled: yes, filename: eve.json, types: [flow]}]\n"
 
 
-def by_connection(path: Path) -> NDArray[np.float32]:
+def by_connection(path: Path) -> Values:
     flows = read_flows([path], Reading(assume_benign=True), purpose="evaluate", context=True)
     return flows.values[np.lexsort((flows.values[:, 0], flows.context["src_port"]))]
 
 
-def through_suricata(capture: Path) -> NDArray[np.float32]:
+def through_suricata(capture: Path) -> Values:
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "suricata.yaml")
         config.write_text(SURICATA_CONFIG)
@@ -39,7 +45,7 @@ def through_suricata(capture: Path) -> NDArray[np.float32]:
         return by_connection(Path(folder, "eve.json"))
 
 
-def zeek_both_ways(log: Path) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def zeek_both_ways(log: Path) -> tuple[Values, Values]:
     """Without the flows whose payload Zeek leaves unset, which is estimated either way."""
     exact = read_flows([log], Reading(assume_benign=True), purpose="evaluate").values
     names = {
@@ -56,22 +62,51 @@ def zeek_both_ways(log: Path) -> tuple[NDArray[np.float32], NDArray[np.float32]]
     return exact[exact[:, 1] > 0], estimated[exact[:, 1] > 0]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="the folder of public data sets")
-    parser.add_argument("model", type=Path, help="a model in the basic schema")
-    options = parser.parse_args()
-    detector = load_model(options.model).detector
-    pairs = {
-        path.name: (by_connection(path), through_suricata(path)) for path in sorted(options.data.glob("captures/*"))
-    } | {path.name: zeek_both_ways(path) for path in sorted(options.data.glob("exporters/zeek-*"))}
+def as_netflow(cic: Flows) -> tuple[NDArray[np.bool_], Values]:
+    """Which flows are TCP, less the few whose header lengths overflowed, and those flows read as NetFlow."""
+    at = [feature.name for feature in cic.schema.features].index
+    headers = cic.values[:, [at("Fwd Header Length"), at("Bwd Header Length")]]
+    tcp = (cic.values[:, at("Init_Win_bytes_forward")] >= 0) & (headers >= 0).all(axis=1)
+    port, duration, packets, payload = np.hsplit(cic.values[tcp, :6].astype(np.float64), [1, 2, 4])
+    ip_bytes = payload + headers[tcp] + 20 * packets
+    names = "L4_DST_PORT,FLOW_DURATION_MILLISECONDS,IN_PKTS,OUT_PKTS,IN_BYTES,OUT_BYTES,PROTOCOL"
+    with tempfile.TemporaryDirectory() as folder:
+        table = np.hstack([port, duration / 1000, packets, ip_bytes, np.full_like(port, 6)])
+        np.savetxt(netflow := Path(folder, "netflow.csv"), table, "%.3f", ",", header=names, comments="")
+        return tcp, read_flows([netflow], Reading(assume_benign=True), purpose="evaluate").values
 
-    print("| traffic | flows | same port and packets | same payload | called attacks | verdicts changed |")
-    print("|---|--:|--:|--:|--:|--:|")
+
+def trained_on(values: Values, labels: NDArray[np.int16]) -> Detector:
+    names = ",".join([*(feature.name for feature in BASIC.features), "label"])
+    with tempfile.TemporaryDirectory() as folder:
+        table = np.column_stack([values, labels])
+        np.savetxt(data := Path(folder, "flows.csv"), table, "%.10g", ",", header=names, comments="")
+        command = [Path(sys.executable).with_name("fedids"), "simulate", "--data", data, "--out", f"{folder}/run"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return load_model(Path(folder, "run/model.safetensors")).detector
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public data sets")
+    data = parser.parse_args().data
+    pairs = {path.name: (by_connection(path), through_suricata(path)) for path in sorted(data.glob("captures/*"))}
+    pairs |= {path.name: zeek_both_ways(path) for path in sorted(data.glob("exporters/zeek-*"))}
+    cic = read_flows([data / "cic-ids2017/sample.csv.gz"], Reading(binary=True), purpose="train")
+    tcp, netflow = as_netflow(cic)
+    pairs["CIC sample, TCP"] = (cic.values[tcp, :6], netflow)
+
+    mixed = cic.values[:, :6].copy()
+    mixed[np.flatnonzero(tcp)[::2]] = netflow[::2]
+    detectors = [trained_on(values, cic.labels) for values in (cic.values[:, :6], mixed)]
+
+    print("| traffic | flows | same port and packets | same payload", end=" | ")
+    print("one meter: attacks | changed | both meters: attacks | changed |\n|---|" + "--:|" * 7)
     for name, (exact, estimated) in pairs.items():
-        same = [(exact[:, at] == estimated[:, at]).all(axis=1).sum() for at in ([0, 2, 3], [4, 5])]
-        before, after = (judge(detector, values).classes for values in (exact, estimated))
-        counts = (len(exact), *same, np.count_nonzero(before), (before != after).sum())
+        counts = [len(exact), *((exact[:, at] == estimated[:, at]).all(axis=1).sum() for at in ([0, 2, 3], [4, 5]))]
+        for detector in detectors:
+            before, after = (judge(detector, values).classes for values in (exact, estimated))
+            counts += [np.count_nonzero(before), (before != after).sum()]
         print(f"| {name}", *(f"{count:,}" for count in counts), sep=" | ", end=" |\n")
 
 

@@ -1,5 +1,7 @@
 """IP protocols, and how much of a meter's byte count their headers take."""
 
+import re
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,7 +20,7 @@ _SYN_OPTIONS = 8
 
 def protocol_name(cell: str) -> str:
     """`6`, `6.0` and `TCP` are all `tcp`. A protocol without a common name keeps its number."""
-    cell = plain_word(cell).removesuffix(".0")
+    cell = re.sub(r"[.,]0+$", "", plain_word(cell))
     if cell.isascii() and cell.isdigit() and len(cell) <= 3:
         return _NAMES.get(int(cell), cell)
     return {"icmpv6": "ipv6-icmp", "icmp6": "ipv6-icmp", "-": ""}.get(cell, cell)
