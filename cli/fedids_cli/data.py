@@ -103,7 +103,7 @@ def _reading(config: Path | None, **options: object) -> "Reading":
 
 def _describe(found: "Inspection") -> Iterator[str]:
     for file in found.files:
-        yield f"{file.name}: {file.format} ({file.container}), {file.flows:,} flows"
+        yield f"{file.name}: {file.format} ({file.container}), {file.flows:,} flow{'s' * (file.flows != 1)}"
         if file.payload_estimated:
             yield "  its byte counts include headers, so the payload is estimated"
         for reason, count in file.set_aside.items():

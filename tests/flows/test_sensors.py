@@ -111,6 +111,11 @@ def test_a_column_map_that_does_not_fit_names_the_column(tmp_path):
     assert "`columns`" in error_of(inspected, path)
 
 
+def test_a_column_map_cannot_use_one_column_as_a_word_and_a_number(tmp_path):
+    columns = write(tmp_path, COLUMN_MAP.read_text().replace("IP Protocol", "pkts_sent"), "columns.yaml")
+    assert "can't be both protocol" in error_of(inspected, write(tmp_path, FIREWALL), "--columns", columns)
+
+
 def test_a_capture_is_metered(tmp_path):
     pytest.importorskip("nfstream")
     flows, _ = stream(write(tmp_path, capture()))

@@ -107,7 +107,12 @@ def lay_out(file: str, format: Format, header: Sequence[str], request: Request) 
             name = header[places[key][0]].strip()
             raise UserError(f"{file} has two columns named {name!r}: remove or rename the wrong one.")
     positions = {field: places[key][0] for field, key in keys_wanted.items()}
-    return Layout(format, schema, tuple(header), positions, has_context)
+    layout = Layout(format, schema, tuple(header), positions, has_context)
+    numbers = {positions[field] for field in layout.number_fields}
+    for field in layout.text_fields:
+        if positions[field] in numbers:
+            raise UserError(f"{file}: {layout.column(field)!r} can't be both {field} and a number: correct `columns`.")
+    return layout
 
 
 def wrong_schema(file: str, format: Format, wanted: Schema) -> UserError:
