@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
 from fedids.config import Strict, read_yaml, validate
 from fedids.flows.reading import Reading
 from fedids.models import MODELS
+from fedids.privacy.statement import DEFAULT_DELTA
 
 
 def one_of(names: Collection[str]) -> AfterValidator:
@@ -30,7 +31,8 @@ def _listed(given: Any) -> Any:
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Paths = Annotated[tuple[UserPath, ...], BeforeValidator(_listed)]
 
-SYNCED_STRATEGIES = ("synced-adam", "median", "trimmed-mean", "multi-krum")
+ROBUST_STRATEGIES = ("median", "trimmed-mean", "multi-krum")
+SYNCED_STRATEGIES = ("synced-adam", *ROBUST_STRATEGIES)
 STRATEGIES = (*SYNCED_STRATEGIES, "fedavg", "fedprox", "fedadam")
 
 
@@ -45,15 +47,25 @@ class Architecture(Strict):
     window: int = Field(256, ge=2, le=1024)
     radius: float = Field(0.03, ge=0, le=1000)
     """How far a neighbour may be, as the root mean square difference of the features' scaled logarithms."""
+    anchors: int = Field(0, ge=0, le=1024)
+    """If not 0, a gat takes its neighbours from this many learned anchors, and never from other flows."""
 
-    @model_validator(mode="before")
     @classmethod
-    def _start_from_the_models_defaults(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
+    def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults that depend on other settings."""
         entry = MODELS.get(str(given.get("model", "gat")).strip().lower())
-        defaults = {key: value for key, value in entry.defaults.items() if key in cls.model_fields} if entry else {}
-        return {**defaults, **given}
+        return {**entry.defaults, **((entry.private or {}) if given.get("epsilon") else {})} if entry else {}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _fill_in_defaults(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        """They don't count as set, so a copy with another model or ε takes its own."""
+        if not isinstance(given, Mapping):
+            return handler(given)
+        defaults = {k: v for k, v in cls.defaults_for(given).items() if k in cls.model_fields and k not in given}
+        settings = handler({**defaults, **given})
+        settings.model_fields_set.difference_update(defaults)
+        return settings
 
     @model_validator(mode="after")
     def _share_width_between_heads(self) -> Self:
@@ -75,6 +87,17 @@ class Training(Strict):
     proximal_mu: float = Field(0.01, ge=0, le=100)
     server_learning_rate: float = Field(0.02, gt=0, le=10)
     seed: int = Field(0, ge=0, lt=2**32)
+    epsilon: float | None = Field(None, ge=0.05, le=1000)
+    delta: float = Field(DEFAULT_DELTA, ge=1e-15, lt=1)
+    sample_rate: float = Field(0.1, ge=1e-6, le=1)
+    """The share of its flows that a private site draws for a step. It takes the place of `batch`."""
+    secure_aggregation: bool = False
+
+    @model_validator(mode="after")
+    def _see_only_sums_when_masked(self) -> Self:
+        if self.secure_aggregation and self.strategy in ROBUST_STRATEGIES:
+            raise ValueError(f"{self.strategy} needs each site's update, which secure aggregation hides: use one only")
+        return self
 
     @property
     def syncs_moments(self) -> bool:
@@ -92,6 +115,16 @@ class RunSettings(Reading, Architecture, Training):
     init: UserPath | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     out: UserPath | None = None
+
+    @model_validator(mode="after")
+    def _keep_flows_apart_when_private(self) -> Self:
+        private = MODELS[self.model].private
+        if self.epsilon and (private is None or (private.get("anchors") and not self.anchors)):
+            raise ValueError(
+                f"{self.model} can't train privately as it is: in a graph of flows one flow changes the gradients of "
+                "others, which breaks the guarantee. Use gat with anchors above 0, as is its private default"
+            )
+        return self
 
     @classmethod
     def load(cls, config: Path | None, options: Mapping[str, Any]) -> Self:

@@ -1,6 +1,7 @@
 """What a user may choose about a simulation, beyond what every run has."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -21,11 +22,10 @@ class SimulationSettings(RunSettings):
     hostility: Annotated[str, one_of(HOSTILITIES)] = HOSTILITIES[0]
     seeds: int = Field(1, ge=1, le=100)
 
-    @model_validator(mode="before")
     @classmethod
-    def _shorten_the_demo(cls, given: Any) -> Any:
+    def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """Synthetic flows are few, and are learned in fewer rounds."""
-        return {"rounds": 80, **given} if isinstance(given, dict) and not given.get("data") else given
+        return super().defaults_for(given) | ({} if given.get("data") else {"rounds": 80})
 
     @field_validator("split")
     @classmethod

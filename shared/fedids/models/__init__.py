@@ -10,10 +10,15 @@ class Model:
     """`module:Class`, imported only when it is used."""
     defaults: Mapping[str, object] = field(default_factory=dict)
     """The settings in which this model differs from `fedids.settings`."""
+    private: Mapping[str, object] | None = None
+    """Its further differences in a private run. None if it can't train privately, as one flow affects others."""
+
+
+_PRIVATE = {"width": 64, "rounds": 200, "local_steps": 2, "learning_rate": 0.02, "weight_decay": 0.0}
 
 
 MODELS = {
-    "gat": Model("fedids.models.gat:Gat"),
-    "cnn-bilstm": Model("fedids.models.cnn_bilstm:CnnBiLstm", {"width": 48, "rounds": 150}),
-    "mlp": Model("fedids.models.mlp:Mlp"),
+    "gat": Model("fedids.models.gat:Gat", private=_PRIVATE | {"anchors": 12}),
+    "cnn-bilstm": Model("fedids.models.cnn_bilstm:CnnBiLstm", {"width": 48, "rounds": 150}, _PRIVATE | {"width": 32}),
+    "mlp": Model("fedids.models.mlp:Mlp", private=_PRIVATE),
 }

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fedids.encoding import Encoder
+from fedids.models.anchors import AnchorAttention
 from fedids.models.network import Network, dense
 from fedids.settings import Architecture
 
@@ -70,13 +71,18 @@ class GraphAttention(nn.Module):
 
 
 class Gat(Network):
-    uses_graph = True
+    """With `anchors`, as in private training, a flow's neighbours are anchors and no graph of flows is built."""
 
     def __init__(self, architecture: Architecture, encoder: Encoder, classes: int) -> None:
         super().__init__(architecture, encoder, classes)
         width, layers = architecture.width, range(architecture.layers)
         self.embed = dense(encoder.width, width)
-        self.layers = nn.ModuleList(GraphAttention(width, architecture.heads) for _ in layers)
+        heads, anchors = architecture.heads, architecture.anchors
+        self.uses_graph = not anchors
+        self.layers = nn.ModuleList(
+            AnchorAttention(width, heads, anchors, architecture.neighbours) if anchors else GraphAttention(width, heads)
+            for _ in layers
+        )
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in layers)
         self.classify = nn.Linear(width, classes)
 

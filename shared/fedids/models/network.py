@@ -1,7 +1,5 @@
 """What every model offers to training and detection."""
 
-from typing import ClassVar
-
 from torch import Tensor, nn
 
 from fedids.encoding import Encoder
@@ -15,7 +13,7 @@ class Network(nn.Module):
     one site's mix of classes.
     """
 
-    uses_graph: ClassVar[bool] = False
+    uses_graph: bool = False
     """If not, no graph is built and `neighbours` is None."""
 
     def __init__(self, architecture: Architecture, encoder: Encoder, classes: int) -> None:

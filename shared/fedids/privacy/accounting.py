@@ -1,0 +1,69 @@
+"""From noise to ε and back, on Opacus's Rényi accountant for the sampled Gaussian mechanism.
+
+Neighbouring data sets differ by adding or removing one flow. All the arithmetic for a budget is done at one Rényi
+order, which (ε, δ) fixes before any flow is touched. At one order, costs add up even when each step's settings are
+chosen after seeing the earlier results (Feldman and Zrnic, 2021); taking the best order afterwards would not.
+"""
+
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+
+from opacus.accountants.analysis import rdp
+
+_ORDERS = (*range(2, 64), *range(64, 256, 8), *range(256, 1025, 64))
+_NOISE_RANGE = (0.1, 1e6)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """(ε, δ) as an allowance of Rényi divergence at one order."""
+
+    epsilon: float
+    delta: float
+    order: int
+
+    @classmethod
+    def of(cls, epsilon: float, delta: float) -> "Budget":
+        """With the order that allows a Gaussian mechanism the least noise."""
+        return _best_budget(epsilon, delta)
+
+    @property
+    def allowance(self) -> float:
+        return self.epsilon - self.epsilon_after(0)
+
+    def cost(self, *, noise_multiplier: float, sample_rate: float, steps: int) -> float:
+        return steps * _step_cost(noise_multiplier, sample_rate, self.order)
+
+    def epsilon_after(self, cost: float) -> float:
+        with warnings.catch_warnings(action="ignore"):  # it advises more orders than one
+            return float(rdp.get_privacy_spent(orders=[self.order], rdp=[cost], delta=self.delta)[0])
+
+
+@lru_cache(maxsize=64)
+def _best_budget(epsilon: float, delta: float) -> Budget:
+    budgets = (Budget(epsilon, delta, order) for order in _ORDERS)
+    return max(budgets, key=lambda budget: budget.allowance / budget.order)
+
+
+@lru_cache(maxsize=4096)
+def _step_cost(noise_multiplier: float, sample_rate: float, order: int) -> float:
+    costs = rdp.compute_rdp(q=sample_rate, noise_multiplier=noise_multiplier, steps=1, orders=[order])
+    return float(costs[0])
+
+
+@lru_cache(maxsize=1024)
+def calibrate(budget: Budget, *, sample_rate: float, steps: int) -> float:
+    """The least noise multiplier, to within 0.1%, with which all the steps fit the budget."""
+
+    def fits(noise: float) -> bool:
+        # The margin keeps a sum of many rounds' costs from passing the allowance by a rounding error.
+        return budget.cost(noise_multiplier=noise, sample_rate=sample_rate, steps=steps) <= budget.allowance * 0.999999
+
+    low, high = _NOISE_RANGE
+    if not fits(high):
+        raise ValueError(f"no noise reaches ε={budget.epsilon:g} at δ={budget.delta:g}: choose a larger ε")
+    while high > 1.001 * low:
+        middle = (low * high) ** 0.5
+        low, high = (low, middle) if fits(middle) else (middle, high)
+    return high

@@ -1,0 +1,108 @@
+"""The sum of per-flow gradients, each clipped, from one backward pass and without forming any of them.
+
+The guarantee rests on this: adding a flow to a batch moves the sum by at most the clipping norm. That holds if
+
+- no flow's logits depend on another flow, so the network has no graph of flows and no batch statistics;
+- every parameter belongs to a `Linear` or a `LayerNorm` that is called on [flows, ..., features].
+
+It must hold at any weights, since a coordinator chooses them. So a norm is an upper bound that allows for rounding,
+and a flow whose gradient overflows counts as zero: a NaN in the sum would give that flow away through any noise.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.graph import GradientEdge, get_gradient_edge
+from torch.nn import functional
+
+from fedids.models.network import Network
+
+_ROUNDING = 1e-4
+_UNDERFLOW = 1e-30
+_TOO_LARGE = 1e30
+
+
+def can_clip(network: Network) -> bool:
+    owners = (layer for layer in network.modules() if list(layer.parameters(recurse=False)))
+    return not network.uses_graph and all(type(layer) in (nn.Linear, nn.LayerNorm) for layer in owners)
+
+
+def clipped_sum(network: Network, code: Tensor, labels: Tensor, *, norm: float) -> Tensor:
+    """One vector, in the order of `network.parameters()`."""
+    pieces = dict(_pieces(network, code, labels))
+    squares = torch.stack([piece.squared_norms() for piece in pieces.values()]).sum(0)
+    usable = squares < _TOO_LARGE
+    factors = (norm * squares[usable].rsqrt()).clamp_(max=1)
+    rows = slice(None) if usable.all() else usable
+    return torch.cat([pieces[parameter].total(rows, factors).flatten() for parameter in network.parameters()])
+
+
+@dataclass(frozen=True)
+class _Plain:
+    """A small parameter's gradients, in full: [flows, size]."""
+
+    gradients: Tensor
+
+    def squared_norms(self) -> Tensor:
+        return _squares(self.gradients)
+
+    def total(self, rows: Tensor | slice, factors: Tensor) -> Tensor:
+        return factors @ self.gradients[rows]
+
+
+@dataclass(frozen=True)
+class _Outer:
+    """A weight matrix's gradients, as sums of outer products: both are [flows, uses, size]."""
+
+    backprops: Tensor
+    inputs: Tensor
+
+    def squared_norms(self) -> Tensor:
+        uses = self.inputs.shape[1]
+        if uses == 1:
+            return (_squares(self.backprops) * _squares(self.inputs)).squeeze(1)
+        floor = _UNDERFLOW * torch.eye(uses, device=self.inputs.device)
+        products = (self.backprops @ self.backprops.mT + floor) * (self.inputs @ self.inputs.mT + floor)
+        return products.sum((1, 2)).abs() + _ROUNDING * uses * products.diagonal(dim1=1, dim2=2).sum(1)
+
+    def total(self, rows: Tensor | slice, factors: Tensor) -> Tensor:
+        return (self.backprops[rows] * factors[:, None, None]).flatten(0, 1).T @ self.inputs[rows].flatten(0, 1)
+
+
+def _squares(vectors: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(vectors, dim=-1).square() + _UNDERFLOW
+
+
+def _pieces(network: Network, code: Tensor, labels: Tensor) -> Iterator[tuple[Tensor, _Plain | _Outer]]:
+    calls: list[tuple[nn.Module, Tensor, GradientEdge]] = []
+
+    def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        calls.append((layer, inputs[0].detach(), get_gradient_edge(output)))
+
+    with ExitStack() as hooks:
+        for layer in network.modules():
+            if isinstance(layer, nn.Linear | nn.LayerNorm):
+                hooks.enter_context(layer.register_forward_hook(record))
+        loss = functional.cross_entropy(network(code, None), labels, reduction="sum")
+    uses = defaultdict(list)
+    for (layer, given, _), backprop in zip(calls, torch.autograd.grad(loss, [c[2] for c in calls]), strict=True):
+        size = layer.out_features if isinstance(layer, nn.Linear) else given.shape[-1]
+        uses[layer].append((backprop.reshape(len(code), -1, size), given.reshape(len(code), -1, given.shape[-1])))
+    for layer, pairs in uses.items():
+        backprops, inputs = (parts[0] if len(parts) == 1 else torch.cat(parts, 1) for parts in zip(*pairs, strict=True))
+        assert isinstance(layer, nn.Linear | nn.LayerNorm)
+        if isinstance(layer, nn.Linear):
+            yield layer.weight, _Outer(backprops, inputs)
+        else:
+            normalised = functional.layer_norm(inputs, layer.normalized_shape, eps=layer.eps)
+            yield layer.weight, _Plain(_over_uses(normalised.mul_(backprops)))
+        if layer.bias is not None:
+            yield layer.bias, _Plain(_over_uses(backprops))
+
+
+def _over_uses(gradients: Tensor) -> Tensor:
+    return gradients.squeeze(1) if gradients.shape[1] == 1 else gradients.sum(1)
