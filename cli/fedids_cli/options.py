@@ -25,6 +25,13 @@ Strategy = Annotated[
 ]
 Rounds = Annotated[int | None, Option(metavar="N", help="Rounds of training.")]
 Init = Annotated[Path | None, Option(metavar="MODEL", help="Continue from an earlier model.")]
+Epsilon = Annotated[
+    str | None, Option(metavar="E", help="Train with differential privacy. `compare` takes a list, such as 1,3,8.")
+]
+Delta = Annotated[float | None, Option(metavar="D", help="The δ that goes with --epsilon. [default: 1e-6]")]
+SecureAggregation = Annotated[
+    bool | None, Option("--secure-aggregation", help="Let the coordinator see only the sum of the updates.")
+]
 Seed = Annotated[int | None, Option(metavar="N", help="The same seed gives the same result. [default: 0]")]
 Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu or cuda. [default: auto]")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write the run. [default: runs/DATE-TIME]")]

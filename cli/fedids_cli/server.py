@@ -85,6 +85,9 @@ def run(
     strategy: options.Strategy = None,
     rounds: options.Rounds = None,
     init: options.Init = None,
+    epsilon: options.Epsilon = None,
+    delta: options.Delta = None,
+    secure_aggregation: options.SecureAggregation = None,
     quorum: Annotated[
         int | None, typer.Option(metavar="N", help="Sites that a round needs. [default: over half]")
     ] = None,

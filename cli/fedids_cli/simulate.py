@@ -34,6 +34,12 @@ def experiment(
     strategy: options.Strategy = None,
     rounds: options.Rounds = None,
     init: options.Init = None,
+    epsilon: options.Epsilon = None,
+    delta: options.Delta = None,
+    secure_aggregation: options.SecureAggregation = None,
+    reproducible_noise: Annotated[
+        bool | None, Option("--reproducible-noise", help="Take the noise from the seed. The model is then not private.")
+    ] = None,
     hostile: Annotated[int | None, Option(metavar="N", help="Turn this many sites hostile.")] = None,
     hostility: Annotated[
         str | None,

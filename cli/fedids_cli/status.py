@@ -1,5 +1,6 @@
 """Printing what `server status` and `client status` find."""
 
+import json
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,9 +15,9 @@ def traffic(peer: "Peer") -> str:
     return f"{peer.bytes_sent / 1e6:.1f} MB sent, {peer.bytes_received / 1e6:.1f} MB received"
 
 
-def print_status(status: "Status", facts: dict[str, str], as_json: bool) -> None:
+def print_status(status: "Status", facts: dict[str, str], as_json: bool, **more: object) -> None:
     if as_json:
-        print(status.model_dump_json(indent=2))
+        print(json.dumps(status.model_dump() | more, indent=2))
         return
     lines = facts | {
         "state": "running" if status.running else "not running",

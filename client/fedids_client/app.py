@@ -6,6 +6,7 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
+from fedids.errors import UserError
 from fedids.messages import (
     Code,
     Refusal,
@@ -30,6 +31,8 @@ def client_app(site: Site) -> ClientApp:
         except Refusal as refusal:
             log.warning("%s refused a request: %s", site.name, refusal)
             return refuse(message, refusal.code)
+        except UserError:  # such as a damaged ledger: it stops the site
+            raise
         except Exception as error:  # its text may quote a path or a flow, so it stays here
             log.error("%s failed: %r", site.name, error)
             return refuse(message, Code.FAILED)
@@ -54,7 +57,12 @@ def client_app(site: Site) -> ClientApp:
         request = read_body(message, TrainRequest)
         site.approve(request)
         start = state_in(message, request, moments=request.plan.training.syncs_moments)
-        return Message(pack(state=site.train(request, start)), reply_to=message)
+        if not request.plan.training.secure_aggregation:
+            update = site.train(request, start)
+            return Message(pack(site.receipt(), update), reply_to=message)
+        assert site.masks is not None
+        masked = site.masks.masked(request, start, lambda: site.train(request, start))
+        return Message(pack(site.receipt(), masked=masked), reply_to=message)
 
     @app.evaluate()
     def evaluate(message: Message, context: Context) -> Message:

@@ -7,20 +7,18 @@ import torch
 
 from fedids.errors import UserError
 from fedids.files import write_atomically
-from fedids.flows.duplicates import distinct
 from fedids.flows.reader import read_flows, stop_at, stream_flows
 from fedids.flows.reading import Reading
-from fedids.holdout import hold_out
 from fedids.messages import Code, Counts, Offer, Plan, Refusal, Request, TrainRequest
 from fedids.model_file import TrainedModel, model_from_bytes
 from fedids.optimiser import State
 from fedids_client import policy
 from fedids_client.folder import SiteFolder
+from fedids_client.holdings import check_files, open_holdings, private_holdings
+from fedids_client.masks import Masks
 from fedids_client.site import Site
 
 log = logging.getLogger(__name__)
-
-HELD_OUT = 0.15
 
 
 class Partner(Site):
@@ -31,13 +29,18 @@ class Partner(Site):
         self.final: tuple[Plan, TrainedModel] | None = None
         self._folder = folder
         self._loaded: Reading | None = None
-        none = None
-        for chunk in stream_flows(folder.data, folder.settings.reading, on_bad_row=stop_at):
-            none = chunk.take(np.arange(0))
-        if none is None:
-            raise UserError(f"The data in {folder.path / 'site.yaml'} holds no flows: name other files there.")
-        super().__init__(folder.settings.name, none, device)
+        settings = folder.settings
+        super().__init__(settings.name, check_files(folder.data, settings.reading)[0], device)
         self._offer = super().offer()
+        self.masks = Masks(
+            folder.key, folder.trusted, min_partners=settings.min_partners, record=folder.path / "answered.txt"
+        )
+        if folder.ledger:
+            from fedids_client.privacy import Privacy  # Opacus is slow to import
+
+            self.privacy = Privacy(folder.ledger.read().declared_flows, folder.ledger)
+            # Whatever in the files could stop a run stops it now, before the coordinator could see it happen.
+            read_flows(folder.data, settings.reading, purpose="evaluate")
 
     def offer(self) -> Offer:
         return self._offer
@@ -47,6 +50,7 @@ class Partner(Site):
         reading = request.plan.blueprint.reading(self._folder.settings.reading)
         if reading != self._loaded:
             self._load(reading)
+        super().approve(request)
         self.rounds = request.plan.training.rounds
 
     def train(self, request: TrainRequest, start: State) -> State:
@@ -54,9 +58,13 @@ class Partner(Site):
         self.round = request.round
         return update
 
+    def random(self, request: TrainRequest) -> np.random.Generator:
+        """Under secure aggregation no update may be repeatable, or two rosters' sums would differ by exactly one."""
+        return np.random.default_rng() if request.plan.training.secure_aggregation else super().random(request)
+
     def count(self, plan: Plan, weights: torch.Tensor) -> Counts:
-        if not self._folder.settings.share_counts:
-            raise Refusal(Code.COUNTS_NOT_SHARED, "share_counts is false in site.yaml.")
+        if not self._folder.settings.share_counts or self._folder.settings.min_partners:
+            raise Refusal(Code.COUNTS_NOT_SHARED, "site.yaml has share_counts false, or demands secure aggregation.")
         return super().count(plan, weights)
 
     def keep(self, plan: Plan, model: bytes) -> None:
@@ -70,14 +78,18 @@ class Partner(Site):
         self.final = plan, trained
 
     def _load(self, reading: Reading) -> None:
-        code = Code.WRONG_SCHEMA
-        try:
-            next(stream_flows(self._folder.data, reading, on_bad_row=stop_at), None)
-            code = Code.WRONG_CLASSES
-            flows = read_flows(self._folder.data, reading, purpose="train")
-        except UserError as error:
-            raise Refusal(code, f"{error} This site's config is `reading` in site.yaml.") from None
-        usable = distinct(flows)
-        train, held_out = hold_out(flows.labels[usable], [HELD_OUT], np.random.default_rng(0))
-        self.flows, self.held_out, self._loaded = flows.take(usable[train]), flows.take(usable[held_out]), reading
-        log.info("Training on %s flows, with %s held out.", f"{len(train):,}", f"{len(held_out):,}")
+        data, ledger = self._folder.data, self._folder.ledger
+        if ledger:
+            if reading.schema_name != self._offer.schema_name:  # its rows were checked in that schema alone
+                raise Refusal(Code.WRONG_SCHEMA, f"set reading.schema in site.yaml to {reading.schema_name}.")
+            self.flows, self.held_out = private_holdings(data, reading, bytes.fromhex(ledger.read().holdout_key))
+        else:
+            code = Code.WRONG_SCHEMA
+            try:
+                next(stream_flows(data, reading, on_bad_row=stop_at), None)
+                code = Code.WRONG_CLASSES
+                self.flows, self.held_out = open_holdings(data, reading)
+            except UserError as error:
+                raise Refusal(code, f"{error} This site's config is `reading` in site.yaml.") from None
+        self._loaded = reading
+        log.info("Training on %s flows, with %s held out.", f"{len(self.flows):,}", f"{len(self.held_out):,}")

@@ -18,10 +18,8 @@ def check(request: Request, settings: SiteSettings) -> None:
         raise Refusal(
             Code.WRONG_VERSION, f"the run uses fedids {plan.version}, not {__version__}: install that version."
         )
-    if settings.epsilon_limit is not None:
-        raise Refusal(
-            Code.PRIVACY_REQUIRED, "the run has no differential privacy, which epsilon_limit in site.yaml demands."
-        )
+    if settings.min_partners and not plan.training.secure_aggregation:
+        raise Refusal(Code.MASKING_REQUIRED, "the run has no secure aggregation, which min_partners demands.")
     if reading.schema_name not in (None, blueprint.schema_name):
         raise Refusal(Code.WRONG_SCHEMA, f"the run's schema is {blueprint.schema_name}, unlike site.yaml's.")
     if reading.chosen_classes and set(reading.chosen_classes) != set(blueprint.classes):

@@ -14,7 +14,8 @@ from fedids.settings import Paths, one_of
 
 _COMMENTS = {
     "data": "Files or folders of labelled flows. A relative path starts from this folder.",
-    "epsilon_limit": "The most privacy that this site will ever spend. null allows training without any.",
+    "epsilon_limit": "The most privacy that this site will ever spend, as ledger.json fixes it. null for none.",
+    "min_partners": "Above 0, the site trains only under secure aggregation with this many trusted partners.",
     "share_counts": "Whether the coordinator may ask for a confusion matrix of the held-out flows.",
     "limits": "The site declines any request that goes past these. max_steps is for one round.",
     "reading": "label_map turns this site's labels into the run's classes, as in {ssh-brute: ssh-patator}.",
@@ -39,7 +40,8 @@ class SiteSettings(Strict):
     format: Format
     name: SiteName
     data: Paths = Field(min_length=1)
-    epsilon_limit: float | None = Field(gt=0)
+    epsilon_limit: float | None = Field(ge=0.05, le=1000)
+    min_partners: int = Field(0, ge=0, lt=1000)
     share_counts: bool = False
     limits: Limits = Limits()
     reading: Reading = Reading()

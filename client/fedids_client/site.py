@@ -2,6 +2,7 @@
 
 import threading
 import zlib
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -9,10 +10,14 @@ import torch
 from fedids.detection.verdicts import judge
 from fedids.detector import Blueprint
 from fedids.flows.table import Flows
-from fedids.messages import Code, Counts, Greeting, Offer, Plan, Refusal, Request, TrainRequest
+from fedids.messages import Code, Counts, Greeting, Offer, Plan, Receipt, Refusal, Request, TrainRequest
 from fedids.metrics import count_confusion
 from fedids.optimiser import State
 from fedids.training import Learner
+from fedids_client.masks import Masks
+
+if TYPE_CHECKING:
+    from fedids_client.privacy import Privacy
 
 _thread = threading.local()
 
@@ -25,6 +30,9 @@ class Site:
         self.flows = flows
         self.held_out = held_out
         self.device = device
+        self.privacy: Privacy | None = None
+        """If set, nothing of the site's flows leaves it but by DP-SGD."""
+        self.masks: Masks | None = None
 
     def approve(self, request: Request) -> None:
         """Raise a `Refusal` for a request that this site will not serve. It is called before any work."""
@@ -33,21 +41,37 @@ class Site:
             raise Refusal(Code.WRONG_SCHEMA)
         if blueprint.classes != self.flows.classes:
             raise Refusal(Code.WRONG_CLASSES)
+        if self.privacy:
+            self.privacy.check(request.plan, self.learner(blueprint).detector)
 
     def offer(self) -> Offer:
         return Offer(schema_name=self.flows.schema.name, classes=self.flows.classes)
 
     def greet(self, plan: Plan) -> Greeting:
-        return Greeting(flows=len(self.flows))
+        flows = self.privacy.declared_flows if self.privacy else len(self.flows)
+        if plan.training.secure_aggregation and self.masks:
+            return Greeting(flows=flows, seat=self.masks.seat(self.name, flows), min_partners=self.masks.min_partners)
+        return Greeting(flows=flows)
 
     def train(self, request: TrainRequest, start: State) -> State:
         training, learner = request.plan.training, self.learner(request.plan.blueprint)
-        random = np.random.default_rng([training.seed, request.round, zlib.crc32(self.name.encode())])
-        gradients = learner.gradients(self.flows, training.local_steps, request.batch, random)
+        if self.privacy:
+            gradients = self.privacy.gradients(request, learner.detector, self.flows)
+        else:
+            gradients = learner.gradients(self.flows, training.local_steps, request.batch, self.random(request))
         return learner.train(start, gradients, training, request.round)
+
+    def random(self, request: TrainRequest) -> np.random.Generator:
+        """What draws the batches of a round without privacy."""
+        return np.random.default_rng([request.plan.training.seed, request.round, zlib.crc32(self.name.encode())])
+
+    def receipt(self) -> Receipt:
+        return Receipt(spending=self.privacy.spending if self.privacy else None)
 
     def count(self, plan: Plan, weights: torch.Tensor) -> Counts:
         """How these weights do on the site's held-out flows."""
+        if self.privacy:
+            raise Refusal(Code.COUNTS_NOT_SHARED, "counts have no noise, so a private site keeps them.")
         classes = len(plan.blueprint.classes)
         if not self.held_out:
             return Counts(confusion=[[0] * classes] * classes)

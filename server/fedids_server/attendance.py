@@ -12,14 +12,20 @@ class Attendance:
     def __init__(self, waiting: Waiting, admitted: Callable[[], Collection[str]]) -> None:
         self.waiting = waiting
         self.admitted = admitted
+        self.retired: set[str] = set()
+        """The sites that have reached their privacy limit."""
         self._said = ""
 
     @property
     def quorum(self) -> int:
-        return self.waiting.quorum or len(self.admitted()) // 2 + 1
+        quorum = self.waiting.quorum or len(self.active()) // 2 + 1
+        return max(1, min(quorum, len(self.active()))) if self.retired else quorum
+
+    def active(self) -> set[str]:
+        return set(self.admitted()) - self.retired
 
     def say_who_is_missing(self, ready: Collection[str]) -> None:
-        admitted, quorum = self.admitted(), self.quorum
+        admitted, quorum = self.active(), self.quorum
         missing = ", ".join(sorted(set(admitted) - set(ready)))
         if len(admitted) < quorum:
             self.say(

@@ -13,7 +13,7 @@ from fedids.files import write_atomically
 from fedids.messages import Plan
 from fedids.optimiser import State
 from fedids.private_folder import FORMAT
-from fedids_server.app import Progress
+from fedids_server.progress import Progress
 from fedids_server.settings import CoordinatorSettings, Waiting
 
 _KEY = "fedids"

@@ -8,11 +8,10 @@ from torch import Tensor
 
 from fedids.optimiser import LONGEST_STEP, State, learning_rates
 from fedids.settings import Training
+from fedids.shares import MAJORITY_NEEDS
 
 NORM_BOUND = 3.0
 """The multiple of the round's median norm to which updates and moments are cut."""
-MAJORITY_NEEDS = 3
-"""With fewer sites, the median could be the hostile one's, and one site must hold half the weight."""
 
 
 def is_reachable(update: State, start: State, training: Training, round: int) -> bool:
@@ -41,11 +40,3 @@ def _bounded(vectors: list[Tensor], power: int = 1) -> list[Tensor]:
     norms = [float(torch.linalg.vector_norm(vector, dtype=torch.float64)) for vector in vectors]
     limit = NORM_BOUND**power * statistics.median_low(norms)
     return [vector * (limit / norm) if norm > limit else vector for vector, norm in zip(vectors, norms, strict=True)]
-
-
-def shares(sizes: Sequence[int]) -> list[float]:
-    """Each site's weight: in proportion to the size it claims, but from three sites up never over half."""
-    total, largest = sum(sizes), max(sizes)
-    if len(sizes) >= MAJORITY_NEEDS and 2 * largest > total:
-        return shares([min(size, total - largest) for size in sizes])
-    return [size / total for size in sizes]

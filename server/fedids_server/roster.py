@@ -27,7 +27,15 @@ ASK_AGAIN_SECONDS = 5
 class Member:
     node: int
     name: str
-    flows: int
+    greeting: Greeting
+
+    @property
+    def flows(self) -> int:
+        return self.greeting.flows
+
+
+class Exhausted(Exception):
+    """So many sites have reached their privacy limit that no round can be held."""
 
 
 class Roster:
@@ -50,6 +58,7 @@ class Roster:
         self._late: set[int] = set()
         self._still_wanted: set[int] = set()
         self._newcomers = False
+        self._waiting_for = ""
         self._started = self._over = False
 
     @property
@@ -62,17 +71,33 @@ class Roster:
         The first time, a quorum waits a while for the rest.
         """
         self._notice()
-        until = 0 if self._started else math.inf
+        until, retired = 0 if self._started else math.inf, self._attendance.retired
         while True:
-            if len(self._members) >= self.quorum:
+            self._require(1)
+            ready = [member.name for member in self._members.values() if member.name not in retired]
+            if len(ready) >= self.quorum:
                 until = min(until, time.monotonic() + self._attendance.waiting.wait)
                 if time.monotonic() >= until or not self._unheard(self._attendance.admitted()):
                     break
-            self._attendance.say_who_is_missing([member.name for member in self._members.values()])
+            self._attendance.say_who_is_missing(ready)
             self._listen()
         self._attendance.say("")
         self._started, self._newcomers = True, False
-        return self._free()
+        return [member for member in self._free() if member.name not in retired]
+
+    def retire(self, name: str) -> None:
+        """Ask this site to train no more. It still gets the final model."""
+        self._attendance.retired.add(name)
+
+    def wait_for(self, sites: int, reason: str) -> None:
+        """Wait a moment for more sites than the quorum."""
+        self._require(sites)
+        if not self._can_wait:
+            raise UserError(f"Too few sites: {reason}.")
+        if reason != self._waiting_for:
+            log.info("Waiting: %s.", reason)
+        self._waiting_for = reason
+        self._listen()
 
     def exchange(self, kind: str, contents: Mapping[int, RecordDict], needed: int = 0) -> dict[int, Message]:
         """Send each node its content, and return the replies by node. A late or lost node has none.
@@ -103,6 +128,7 @@ class Roster:
         The next exchange is of the same round, so it takes the replies that were late for this one too.
         """
         self._still_wanted = self._late
+        self._require(1)
         if not self._can_wait:
             raise UserError(f"No site gave a usable update in round {round}: try a lower learning_rate.")
         log.warning("Round %d is waiting: it has %d usable updates, and the quorum is %d.", round, updates, self.quorum)
@@ -133,6 +159,10 @@ class Roster:
         if reply.has_error():
             raise Refusal(Code.FAILED, explain(reply.error.code, self._plan))
         return reply
+
+    def _require(self, sites: int) -> None:
+        if self._attendance.retired and len(self._attendance.active()) < sites:
+            raise Exhausted
 
     def _free(self) -> list[Member]:
         free = (self._members[node] for node in self._members.keys() - self._courier.busy)
@@ -169,7 +199,7 @@ class Roster:
         if is_lost(reply):
             return
         try:
-            self._members[node] = Member(node, name, read_body(self.accepted(reply), Greeting).flows)
+            self._members[node] = Member(node, name, read_body(self.accepted(reply), Greeting))
         except Refusal as refusal:
             if not self._can_wait:
                 raise UserError(f"{name} can't take part: {refusal}.") from None

@@ -15,18 +15,19 @@ from fedids.flows.reader import read_flows
 from fedids.flows.schemas import SCHEMAS
 from fedids.messages import Plan
 from fedids.metrics import Figures, confusion_figures, evaluate
-from fedids.model_file import Card, TrainedModel
+from fedids.model_file import TrainedModel
 from fedids.progress import Bars
 from fedids.settings import Training
 from fedids.status import Peer, Status, publishing
 from fedids_server import checkpoint, closing
-from fedids_server.app import Coordinator, Progress, server_app
+from fedids_server.app import Coordinator, server_app
 from fedids_server.attendance import Attendance
 from fedids_server.folder import ServerFolder
 from fedids_server.gateway import Gateway
 from fedids_server.listener import Port
+from fedids_server.progress import Progress
 from fedids_server.settings import CoordinatorSettings, Waiting
-from fedids_server.start import earlier_model, first_detector, reading_for
+from fedids_server.start import earlier_model, final_card, first_detector, reading_for
 from fedids_server.survey import commonest_offer
 
 log = logging.getLogger(__name__)
@@ -133,7 +134,7 @@ class ServerRun:
                 progress.confusion = counts.tolist()
                 checkpoint.save(self._folder.checkpoint, self._settings, plan, progress)
             figures = confusion_figures(np.array(progress.confusion), plan.blueprint.classes)
-        card = Card(blueprint=plan.blueprint, synthetic=bool(self._earlier and self._earlier.card.synthetic))
+        card = final_card(plan.blueprint, progress, self._earlier)
         return Finished(
             TrainedModel(card, detector),
             figures | {"curve": progress.curve, "dropped_updates": progress.dropped},

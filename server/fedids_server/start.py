@@ -3,8 +3,9 @@
 from fedids.detector import Blueprint, Detector
 from fedids.errors import UserError
 from fedids.flows.reading import Reading
-from fedids.model_file import TrainedModel, load_model
+from fedids.model_file import Card, TrainedModel, load_model
 from fedids.settings import Architecture, RunSettings
+from fedids_server.progress import Progress
 
 
 def earlier_model(settings: RunSettings) -> TrainedModel | None:
@@ -13,6 +14,10 @@ def earlier_model(settings: RunSettings) -> TrainedModel | None:
         return None
     model = load_model(settings.init)
     blueprint = model.card.blueprint
+    if settings.epsilon and model.card.privacy.epsilon is None:
+        raise UserError(
+            f"{settings.init} is not private, so nothing trained from it is: leave out --init or --epsilon."
+        )
     asked = {"schema": settings.schema_name, "classes": settings.chosen_classes}
     asked |= settings.model_dump(include=set(Architecture.model_fields), exclude_unset=True)
     held = {
@@ -39,3 +44,14 @@ def first_detector(
     detector = Detector(earlier.card.blueprint)
     detector.load_state_dict(earlier.detector.state_dict())
     return detector
+
+
+def final_card(
+    blueprint: Blueprint, progress: Progress, earlier: TrainedModel | None, *, synthetic: bool = False
+) -> Card:
+    """A model carries on what the one that it started from was trained on, and what that one spent."""
+    return Card(
+        blueprint=blueprint,
+        synthetic=synthetic or bool(earlier and earlier.card.synthetic),
+        privacy=progress.privacy(earlier.card.privacy if earlier else None),
+    )

@@ -6,17 +6,19 @@ nothing is unpickled. Each request carries the whole plan, so a site that restar
     type            request                        reply
     query.describe  nothing                        Offer
     query.hello     Request                        Greeting
-    train           TrainRequest and a State       a State
+    train           TrainRequest and a State       Receipt, and a State or its masked form
     evaluate        Request and weights            Counts
     query.finish    Request and the model file     nothing
 """
 
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Annotated, TypeVar
 
 import numpy as np
 import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, RecordDict
+from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
 from fedids import __version__
@@ -24,13 +26,15 @@ from fedids.config import Strict
 from fedids.detector import Blueprint
 from fedids.flows.reading import ClassName, Reading, SchemaName
 from fedids.optimiser import State
+from fedids.privacy.masking import Seat
+from fedids.privacy.statement import Spending
 from fedids.settings import Training
 
 HELLO, TRAIN, EVALUATE, FINISH = "query.hello", "train", "evaluate", "query.finish"
 DESCRIBE = "query.describe"
 
 MAX_FLOWS = 10**12
-_RAW = "float32.le"
+_FLOATS, _WORDS = np.dtype("<f4"), np.dtype("<u8")
 
 
 class Code(IntEnum):
@@ -47,6 +51,12 @@ class Code(IntEnum):
     BATCH_NOT_ALLOWED = 108
     PRIVACY_REQUIRED = 109
     COUNTS_NOT_SHARED = 110
+    BUDGET_SPENT = 120
+    UNSOUND_BUDGET = 121
+    MASKING_REQUIRED = 122
+    UNTRUSTED_PARTNER = 123
+    TOO_FEW_PARTNERS = 124
+    ALREADY_ANSWERED = 125
     # The coordinator's gateway gives these two in a site's name.
     OVERSIZED = 198
     UNREADABLE = 199
@@ -73,9 +83,17 @@ class Request(Strict):
 
 
 class TrainRequest(Request):
+    run: str = Field("0", pattern=r"^[0-9a-f]{1,32}$")
     round: int = Field(ge=1)
     batch: int = Field(ge=1, le=65_536)
     """This site's flows in each step."""
+    roster: tuple[Seat, ...] = Field((), max_length=1000)
+    """Under secure aggregation, every site of the round."""
+
+
+class Receipt(Strict):
+    spending: Spending | None = None
+    """None if the update is not private."""
 
 
 class Offer(Strict):
@@ -87,20 +105,29 @@ class Offer(Strict):
 
 class Greeting(Strict):
     flows: int = Field(ge=1, le=MAX_FLOWS)
-    """How many flows the site trains on, which sets its weight."""
+    """How many flows the site trains on, which sets its weight. A private site gives its declared size."""
+    seat: Seat | None = None
+    min_partners: int = Field(0, ge=0, lt=1000)
 
 
 class Counts(Strict):
     confusion: list[list[Annotated[int, Field(ge=0, le=MAX_FLOWS)]]]
 
 
-def pack(body: Strict | None = None, state: State | None = None, model: bytes | None = None) -> RecordDict:
+def pack(
+    body: Strict | None = None,
+    state: State | None = None,
+    model: bytes | None = None,
+    masked: NDArray[np.uint64] | None = None,
+) -> RecordDict:
     content = RecordDict()
     if body is not None:
         content["body"] = ConfigRecord({"json": body.model_dump_json()})
     if state is not None:
         arrays = {"weights": state.weights, "moments": state.moments}
-        content["state"] = ArrayRecord({name: _array(part) for name, part in arrays.items() if part is not None})
+        content["state"] = ArrayRecord({k: _array(v.numpy(), _FLOATS) for k, v in arrays.items() if v is not None})
+    if masked is not None:
+        content["state"] = ArrayRecord({"masked": _array(masked, _WORDS)})
     if model is not None:
         content["model"] = ConfigRecord({"safetensors": model})
     return content
@@ -123,13 +150,14 @@ def read_body(message: Message, kind: type[Body]) -> Body:
 def read_state(message: Message, size: int, *, moments: bool) -> State:
     """The state in a message, if it is whole, finite and of exactly the expected shape."""
     shapes = {"weights": (size,), "moments": (2, size)} if moments else {"weights": (size,)}
-    record = message.content.array_records.get("state")
-    if record is None or set(record) != set(shapes):
-        raise Refusal(Code.MALFORMED, "the wrong arrays")
-    state = State(*(_tensor(record[name], shape) for name, shape in shapes.items()))
-    if state.moments is not None and state.moments[1].min() < 0:
-        raise Refusal(Code.MALFORMED, "a negative second moment")
-    return state
+    arrays = _numbers(message, shapes, _FLOATS)
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise Refusal(Code.MALFORMED, "numbers that are not finite")
+    return State(*(torch.from_numpy(array.astype(np.float32)) for array in arrays))
+
+
+def read_masked(message: Message, length: int) -> NDArray[np.uint64]:
+    return _numbers(message, {"masked": (length,)}, _WORDS)[0]
 
 
 def read_model(message: Message) -> bytes:
@@ -140,16 +168,17 @@ def read_model(message: Message) -> bytes:
     return content
 
 
-def _array(tensor: torch.Tensor) -> Array:
-    data = tensor.numpy().astype("<f4", copy=False).tobytes()
-    return Array(dtype="float32", shape=tuple(tensor.shape), stype=_RAW, data=data)
+def _array(numbers: NDArray, kind: np.dtype) -> Array:
+    return Array(dtype=kind.name, shape=numbers.shape, stype=kind.str, data=numbers.astype(kind, copy=False).tobytes())
 
 
-def _tensor(array: Array, shape: tuple[int, ...]) -> torch.Tensor:
-    # Bare numbers, not NumPy's format, whose header the sender could make promise any size.
-    if array.stype != _RAW or tuple(array.shape) != shape or len(array.data) != 4 * np.prod(shape):
-        raise Refusal(Code.MALFORMED, "an array of the wrong shape")
-    numbers = np.frombuffer(array.data, "<f4").astype(np.float32).reshape(shape)
-    if not np.isfinite(numbers).all():
-        raise Refusal(Code.MALFORMED, "numbers that are not finite")
-    return torch.from_numpy(numbers)
+def _numbers(message: Message, shapes: Mapping[str, tuple[int, ...]], kind: np.dtype) -> list[NDArray]:
+    """Bare numbers, not NumPy's format, whose header the sender could make promise any size."""
+    record = message.content.array_records.get("state")
+    if record is None or set(record) != set(shapes):
+        raise Refusal(Code.MALFORMED, "the wrong arrays")
+    for name, shape in shapes.items():
+        array = record[name]
+        if (array.stype, tuple(array.shape), len(array.data)) != (kind.str, shape, kind.itemsize * np.prod(shape)):
+            raise Refusal(Code.MALFORMED, "an array of the wrong shape")
+    return [np.frombuffer(record[name].data, kind).reshape(shape) for name, shape in shapes.items()]

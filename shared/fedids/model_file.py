@@ -13,6 +13,7 @@ from fedids import __version__
 from fedids.config import Strict, validate
 from fedids.detector import Blueprint, Detector
 from fedids.errors import UserError
+from fedids.privacy.statement import Statement
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 30
@@ -27,6 +28,7 @@ class Card(Strict):
     blueprint: Blueprint
     synthetic: bool = False
     """Whether it was trained on synthetic flows."""
+    privacy: Statement = Statement()
 
 
 @dataclass(frozen=True)

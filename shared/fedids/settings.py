@@ -89,7 +89,7 @@ class Training(Strict):
     seed: int = Field(0, ge=0, lt=2**32)
     epsilon: float | None = Field(None, ge=0.05, le=1000)
     delta: float = Field(DEFAULT_DELTA, ge=1e-15, lt=1)
-    sample_rate: float = Field(0.1, ge=1e-6, le=1)
+    sample_rate: float = Field(0.05, ge=1e-6, le=1)
     """The share of its flows that a private site draws for a step. It takes the place of `batch`."""
     secure_aggregation: bool = False
 

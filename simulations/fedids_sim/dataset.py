@@ -12,6 +12,7 @@ from fedids.flows.reader import read_flows
 from fedids.flows.reading import Reading
 from fedids.flows.table import Flows
 from fedids.holdout import hold_out
+from fedids.privacy.lots import draw_lots
 from fedids.progress import Bars
 from fedids_sim.settings import SimulationSettings
 from fedids_sim.splits import deal
@@ -37,13 +38,19 @@ class Dataset:
     test: Flows | None
     description: dict[str, Any]
 
-    def divide(self, split: str, sites: int, seed: int) -> Division:
+    def divide(self, split: str, sites: int, seed: int, *, private: bool = False) -> Division:
+        """By class or, if `private`, by a hash of each flow: one flow more must not move any other."""
         random = np.random.default_rng(seed)
         shares = [HELD_OUT] if self.test else [HELD_OUT, HELD_OUT]
-        parts = hold_out(self.flows.labels[self.usable], shares, random)
+        if private:
+            kept, lots = draw_lots(self.flows.take(self.usable), key=str(seed).encode())
+            fates = np.digitize(lots[:, 0], 1 - np.cumsum(shares)[::-1])  # 0 is training
+            parts, dealing = [kept[fates == part] for part in range(len(shares) + 1)], lots[fates == 0, 1]
+        else:
+            parts, dealing = hold_out(self.flows.labels[self.usable], shares, random), None
         train, validation, *test = (self.flows.take(self.usable[part]) for part in parts)
-        dealt = deal(train, split, sites, random)
-        if not validation:
+        dealt = deal(train, split, sites, random, dealing)
+        if not all([validation, *test]):
             raise UserError(f"{len(self.usable)} distinct flows are too few to hold some out: give more flows.")
         return Division(dealt, validation, self.test or test[0])
 

@@ -3,19 +3,19 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fedids.detector import Detector
 from fedids.devices import choose_device, cores
+from fedids.errors import UserError
 from fedids.flows.table import Flows, concatenate
 from fedids.metrics import Figures, evaluate
-from fedids.model_file import Card, TrainedModel
+from fedids.model_file import TrainedModel
 from fedids.progress import Bars
-from fedids_server.app import Progress
-from fedids_server.start import earlier_model, first_detector, reading_for
+from fedids_server.progress import Progress
+from fedids_server.start import earlier_model, final_card, first_detector, reading_for
 from fedids_sim.dataset import Division, load_dataset
 from fedids_sim.federation import federate
 from fedids_sim.results import Outcome, assemble, mean_of, over_seeds
@@ -24,25 +24,34 @@ from fedids_sim.settings import SimulationSettings
 
 def run_experiment(settings: SimulationSettings, bars: Bars, *, compare: bool) -> Outcome:
     """The model is the federated one of the first seed, and the figures are means over the seeds."""
+    if settings.further_epsilons and not compare:
+        raise UserError("`simulate` trains one model: give one --epsilon, or use `fedids compare`.")
     earlier = earlier_model(settings)
     with _Trainer(settings, earlier, bars) as trainer:
         dataset = load_dataset(settings, reading_for(settings, earlier), bars)
         seeds: list[dict[str, Figures]] = []
         for seed in range(settings.seed, settings.seed + settings.seeds):
-            division = dataset.divide(settings.split, settings.sites, seed)
-            detector, runs = trainer.train_all(division, settings.changed(seed=seed, seeds=1), compare=compare)
+            division = dataset.divide(settings.split, settings.sites, seed, private=bool(settings.epsilon))
+            trained, runs = trainer.train_all(division, settings.changed(seed=seed, seeds=1), compare=compare)
             if not seeds:
-                synthetic = not settings.data or (earlier is not None and earlier.card.synthetic)
-                model = TrainedModel(Card(blueprint=detector.blueprint, synthetic=synthetic), detector)
+                model = trained
                 data, sites = dataset.description | _sizes(division), _class_mixes(division, settings.hostile)
             seeds.append(runs)
     runs = {name: over_seeds([each[name] for each in seeds]) for name in seeds[0]}
     return Outcome(model, assemble(settings, model, data=data, sites=sites, runs=runs))
 
 
+def _variants(settings: SimulationSettings) -> dict[str, SimulationSettings]:
+    """The further federated runs of a comparison, by their names in results.json."""
+    variants = {f"federated epsilon {e:g}": settings.changed(epsilon=e) for e in settings.further_epsilons}
+    if settings.epsilon:
+        variants["federated without privacy"] = settings.changed(epsilon=None)
+    return variants
+
+
 @dataclass(frozen=True)
 class _Trained:
-    detector: Detector
+    model: TrainedModel
     figures: Figures
 
 
@@ -73,19 +82,25 @@ class _Trainer:
 
     def train_all(
         self, division: Division, settings: SimulationSettings, *, compare: bool
-    ) -> tuple[Detector, dict[str, Figures]]:
-        start = partial(self._coordinators.submit, self._train, division)
+    ) -> tuple[TrainedModel, dict[str, Figures]]:
+        def start(title: str, holdings: Mapping[str, Flows], settings: SimulationSettings) -> Future[_Trained]:
+            return self._coordinators.submit(self._train, division, title, holdings, settings)
+
         federated = start("Federated", division.sites, settings).result()
         runs = {"federated": federated.figures}
         if compare:
+            others = {
+                name: start(name.capitalize(), division.sites, each) for name, each in _variants(settings).items()
+            }
+            runs |= {name: job.result().figures for name, job in others.items()}
             # One site has nobody to drift from, so it needs no strategy but plain Adam, which the default then is.
-            single = settings.changed(hostile=0, strategy="synced-adam")
+            single = settings.changed(hostile=0, strategy="synced-adam", epsilon=None, secure_aggregation=False)
             pooled = start("Centralised", {"all sites": concatenate(list(division.sites.values()))}, single)
             alone = {name: start(f"{name} alone", {name: flows}, single) for name, flows in division.sites.items()}
             runs["centralised"] = pooled.result().figures
             each = {name: job.result().figures for name, job in alone.items()}
             runs["alone"] = mean_of(list(each.values())) | {"sites": each}
-        return federated.detector, runs
+        return federated.model, runs
 
     def _train(
         self, division: Division, title: str, holdings: Mapping[str, Flows], settings: SimulationSettings
@@ -98,7 +113,10 @@ class _Trainer:
         figures = evaluate(detector, test) | {"curve": progress.curve, "dropped_updates": progress.dropped}
         if self._test_files:
             figures["held_out"] = evaluate(detector, division.validation)
-        return _Trained(detector, figures | {"seconds": round(time.perf_counter() - began, 1)})
+        card = final_card(detector.blueprint, progress, self._earlier, synthetic=not settings.data)
+        if settings.epsilon:
+            figures |= {"epsilon": settings.epsilon, "privacy": card.privacy.model_dump(mode="json")}
+        return _Trained(TrainedModel(card, detector), figures | {"seconds": round(time.perf_counter() - began, 1)})
 
     def _after_round(self, bar: Callable[[int, int], None], rounds: int, progress: Progress) -> None:
         if self._stopping.is_set():

@@ -1,16 +1,22 @@
 """Training one simulated federation, through the real ClientApp and ServerApp."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Executor
+
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from fedids.detector import Detector
 from fedids.errors import UserError
 from fedids.flows.table import Flows
 from fedids.messages import Plan
+from fedids.privacy.statement import declared_size
 from fedids.settings import Training
 from fedids_client.app import client_app
+from fedids_client.masks import Masks
 from fedids_client.site import Site
-from fedids_server.app import Coordinator, Progress, server_app
+from fedids_server.app import Coordinator, server_app
+from fedids_server.progress import Progress
 from fedids_sim.grid import InProcessGrid
 from fedids_sim.hostile import HostileSite
 from fedids_sim.settings import SimulationSettings
@@ -36,9 +42,30 @@ def federate(
         else HostileSite(name, flows, detector.device, settings.hostility)
         for n, (name, flows) in enumerate(holdings.items())
     }
+    if settings.epsilon:
+        _make_private(sites.values(), settings)
+    if settings.secure_aggregation:
+        _pin_each_other(sites.values())
     plan = Plan(blueprint=detector.blueprint, training=settings.part(Training))
     coordinator = Coordinator(
         plan, detector, name_of=lambda node: sites[node].name, validation=validation, on_round=on_round
     )
     InProcessGrid({node: client_app(site) for node, site in sites.items()}, pool).serve(server_app(coordinator))
+    if settings.reproducible_noise:
+        coordinator.progress.spent.clear()
     return coordinator.progress
+
+
+def _make_private(sites: Collection[Site], settings: SimulationSettings) -> None:
+    from fedids_client.privacy import Privacy, Tally  # Opacus is slow to import
+
+    for site in sites:
+        key = hashlib.sha256(f"{settings.seed} {site.name}".encode()).digest() if settings.reproducible_noise else None
+        site.privacy = Privacy(declared_size(len(site.flows)), Tally(), key)
+
+
+def _pin_each_other(sites: Collection[Site]) -> None:
+    keys = {site.name: ec.generate_private_key(ec.SECP384R1()) for site in sites}
+    pinned = {name: key.public_key() for name, key in keys.items()}
+    for site in sites:
+        site.masks = Masks(keys[site.name], lambda: pinned)

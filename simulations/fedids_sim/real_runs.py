@@ -31,7 +31,7 @@ def site_outcome(site: "Partner") -> Outcome:
         figures = confusion_figures(np.zeros((len(classes), len(classes)), np.int64), classes)
     mix = dict(zip(classes, site.flows.class_counts().tolist(), strict=True))
     results = assemble(
-        RunSettings.model_validate(plan.training.model_dump(include=set(RunSettings.model_fields))),
+        RunSettings.model_validate(plan.training.model_dump() | plan.blueprint.architecture.model_dump()),
         model,
         data=_data(model) | {"site": site.name, "files": list(site.flows.files)},
         sites=[{"name": site.name, "flows": len(site.flows), "classes": mix}],

@@ -17,7 +17,7 @@ from fedids.model_file import TrainedModel
 from fedids.settings import RunSettings
 
 FORMAT_VERSION = 1
-_OF_ONE_MODEL = ("confusion", "roc", "curve", "dropped_updates")
+_OF_ONE_MODEL = ("confusion", "roc", "curve", "dropped_updates", "privacy")
 _HEADLINES = ("accuracy", "macro_f1", "binary_accuracy", "false_positive_rate", "errors")
 
 
@@ -43,7 +43,7 @@ def assemble(
         "data": data,
         "sites": sites,
         "runs": runs,
-        "privacy": {"epsilon": None, "delta": None, "sites": []},
+        "privacy": model.card.privacy.model_dump(mode="json"),
     }
 
 

@@ -21,6 +21,18 @@ class SimulationSettings(RunSettings):
     hostile: int = Field(0, ge=0)
     hostility: Annotated[str, one_of(HOSTILITIES)] = HOSTILITIES[0]
     seeds: int = Field(1, ge=1, le=100)
+    further_epsilons: tuple[Annotated[float, Field(ge=0.05, le=1000)], ...] = ()
+    """The values after the first, where `epsilon` was given as a list."""
+    reproducible_noise: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_epsilons(cls, given: Any) -> Any:
+        listed = given.get("epsilon") if isinstance(given, Mapping) else None
+        listed = listed.split(",") if isinstance(listed, str) else listed
+        if isinstance(listed, list) and listed:
+            return {**given, "epsilon": listed[0], "further_epsilons": listed[1:]}
+        return given
 
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,13 @@ from fedids.flows.table import Flows
 from fedids_sim.settings import MAX_SITES
 
 
-def deal(flows: Flows, split: str, sites: int, random: np.random.Generator) -> dict[str, Flows]:
-    """Each site's flows, by its name. Every flow goes to one site, and every site gets at least one."""
+def deal(
+    flows: Flows, split: str, sites: int, random: np.random.Generator, lots: NDArray[np.float64] | None = None
+) -> dict[str, Flows]:
+    """Each site's flows, by its name. Every flow goes to one site, and every site gets at least one.
+
+    With `lots`, a number in [0, 1) for each flow, a flow's site depends on no other flow, as privacy needs.
+    """
     if split == "by-file":
         owners, names = flows.origins, _file_names(flows.files)
     else:
@@ -22,7 +27,10 @@ def deal(flows: Flows, split: str, sites: int, random: np.random.Generator) -> d
             )
         if sites > MAX_SITES:
             raise UserError(f"A simulation holds at most {MAX_SITES:,} sites, not {sites:,}: use fewer.")
-        owners, names = _owners(flows.labels, split, sites, random), [f"site-{n + 1}" for n in range(sites)]
+        owners = (
+            _owners(flows.labels, split, sites, random) if lots is None else _drawn(flows, lots, split, sites, random)
+        )
+        names = [f"site-{n + 1}" for n in range(sites)]
     parts = np.split(np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(names)).cumsum()[:-1])
     for name, part in zip(names, parts, strict=True):
         if not len(part):
@@ -41,13 +49,31 @@ def _owners(labels: NDArray[np.int16], split: str, sites: int, random: np.random
         elif split == "by-attack":
             owners[members] = homes.index(label) % sites
         else:
-            shares = random.dirichlet(np.full(sites, float(split.partition(":")[2])))
+            shares = _dirichlet(split, sites, random)
             owners[members] = np.repeat(np.arange(sites), random.multinomial(len(members), shares))
         dealt += len(members)
     if split.startswith("dirichlet"):
         for empty in np.setdiff1d(np.arange(sites), owners):
             owners[random.choice(np.flatnonzero(owners == np.bincount(owners).argmax()))] = empty
     return owners
+
+
+def _drawn(
+    flows: Flows, lots: NDArray[np.float64], split: str, sites: int, random: np.random.Generator
+) -> NDArray[np.int32]:
+    shares = np.full((len(flows.classes), sites), 1 / sites)
+    if split == "by-attack":
+        shares[1:] = np.eye(sites)[random.permutation(len(shares) - 1) % sites]
+    elif split != "iid":
+        shares = _dirichlet(split, sites, random, len(shares))
+    owners = np.empty(len(flows), np.int32)
+    for label, bounds in enumerate(shares.cumsum(1)[:, :-1]):
+        owners[flows.labels == label] = np.searchsorted(bounds, lots[flows.labels == label], side="right")
+    return owners
+
+
+def _dirichlet(split: str, sites: int, random: np.random.Generator, draws: int | None = None) -> NDArray[np.float64]:
+    return random.dirichlet(np.full(sites, float(split.partition(":")[2])), draws)
 
 
 def _file_names(files: tuple[str, ...]) -> list[str]:

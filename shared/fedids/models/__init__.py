@@ -14,7 +14,7 @@ class Model:
     """Its further differences in a private run. None if it can't train privately, as one flow affects others."""
 
 
-_PRIVATE = {"width": 64, "rounds": 200, "local_steps": 2, "learning_rate": 0.02, "weight_decay": 0.0}
+_PRIVATE = {"width": 64, "rounds": 200, "local_steps": 2, "learning_rate": 0.04, "weight_decay": 0.0}
 
 
 MODELS = {

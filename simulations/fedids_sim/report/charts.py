@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from fedids.metrics import Figures
+from fedids_sim.report.privacy import private_runs
 from fedids_sim.report.summary import run_title
 
 _COLOURS = ("#0b6bcb", "#d9730d", "#1a8a5a", "#a347ba", "#c93636", "#7a6a00", "#008b94", "#5b4ad1")
@@ -47,6 +48,23 @@ def roc_curves(runs: dict[str, Figures]) -> str | None:
     axes.xaxis.set_major_formatter(_PERCENT)
     axes.yaxis.set_major_formatter(_PERCENT)
     return as_image(axes)
+
+
+def against_epsilon(runs: dict[str, Figures], colours: dict[str, str]) -> tuple[str, str] | None:
+    """Accuracy, and each class's recall, at each ε and without privacy."""
+    points = [(f"ε = {epsilon:g}", run) for epsilon, run in private_runs(runs)]
+    if "federated without privacy" not in runs:
+        return None
+    names, ordered = zip(*points, ("no privacy", runs["federated without privacy"]), strict=True)
+    accuracy, recall = new_axes("", "Accuracy"), new_axes("", "Recall")
+    accuracy.plot(names, [run["accuracy"] for run in ordered], marker="o", color=_COLOURS[0], label="Federated")
+    for name, own in ordered[0]["per_class"].items():
+        if own["support"]:
+            recalls = [run["per_class"][name]["recall"] for run in ordered]
+            recall.plot(names, recalls, marker="o", color=colours.get(name), label=name)
+    for axes in (accuracy, recall):
+        axes.yaxis.set_major_formatter(_PERCENT)
+    return as_image(accuracy), as_image(recall)
 
 
 def _lines(runs: dict[str, Figures], key: str) -> Iterator[tuple[Any, dict[str, Any]]]:

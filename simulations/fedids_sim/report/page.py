@@ -22,7 +22,7 @@ TEMPLATES.filters |= {"count": summary.count, "percent": summary.percent}
 def render(results: summary.Results) -> str:
     runs = results["runs"]
     benign, *attacks = results["data"]["classes"]
-    colours = {name: _CLASS_COLOURS[n % len(_CLASS_COLOURS)] for n, name in enumerate(attacks)}
+    colours = {benign: "#cfd6de"} | {name: _CLASS_COLOURS[n % len(_CLASS_COLOURS)] for n, name in enumerate(attacks)}
     return TEMPLATES.get_template("report.html").render(
         results,
         answer=summary.answer(results),
@@ -34,5 +34,7 @@ def render(results: summary.Results) -> str:
         ranking_table=summary.ranking_table(runs),
         learning_curves=charts.learning_curves(runs),
         roc_curves=charts.roc_curves(runs),
-        colours={benign: "#cfd6de"} | colours,
+        colours=colours,
+        spending_table=summary.spending_table(results["privacy"]),
+        epsilon_charts=charts.against_epsilon(runs, colours),
     )

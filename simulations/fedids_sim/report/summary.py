@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedids.metrics import Figures
+from fedids_sim.report.privacy import privacy_notes
 
 Results = dict[str, Any]
 
@@ -82,7 +83,7 @@ def notes(results: Results) -> list[str]:
         found.append(f"Figures are means over {len(federated['seeds'])} seeds. The model saved is the first seed's.")
     for site, reasons in federated.get("dropped_updates", {}).items():
         found += [f"Dropped {times} updates from {site}: {reason}." for reason, times in reasons.items()]
-    return found
+    return found + privacy_notes(results)
 
 
 def figures_table(title: str, runs: dict[str, Figures]) -> Table:
@@ -120,6 +121,12 @@ def sites_table(results: Results) -> Table:
         rows.append(row)
     header = ["Site", "Flows", *(["Alone", "Federated", "Gain, points"] if "alone" in runs else [])]
     return Table("What each site gains" if "alone" in runs else "The sites", header, rows)
+
+
+def spending_table(privacy: dict[str, Any]) -> Table:
+    keys = ("epsilon", "delta", "noise_multiplier", "sample_rate", "steps")
+    rows = [[site["name"], *(f"{site[key]:.6g}" for key in keys)] for site in privacy["sites"]]
+    return Table("Privacy spent", ["Site", "ε", "δ", "Noise multiplier", "Sample rate", "Steps"], rows)
 
 
 def classes_table(runs: dict[str, Figures]) -> Table:

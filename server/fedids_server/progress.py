@@ -1,0 +1,49 @@
+"""Where a run stands."""
+
+import logging
+import secrets
+from dataclasses import dataclass, field
+from typing import Any
+
+from fedids.optimiser import State
+from fedids.privacy.statement import Spending, Statement
+from fedids_server.roster import Member
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Progress:
+    """All that a run has reached after a round, and all that it needs to go on."""
+
+    state: State
+    round: int = 0
+    run: str = field(default_factory=lambda: secrets.token_hex(16))
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    dropped: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each site, how many of its updates were dropped, by reason."""
+    sites: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each site that has had an update used, its `flows`, and in how many `rounds`."""
+    spent: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The latest `Spending` of each site whose every update was private."""
+    confusion: list[list[int]] | None = None
+    """The sum of the sites' counts, if they were asked for after the last round."""
+
+    def use(self, member: Member, spending: Spending | None) -> None:
+        if spending is None:
+            self.spent.pop(member.name, None)
+        elif member.name in self.spent or member.name not in self.sites:
+            self.spent[member.name] = spending.model_dump()
+        rounds = self.sites.get(member.name, {}).get("rounds", 0)
+        self.sites[member.name] = {"flows": member.flows, "rounds": rounds + 1}
+
+    def drop(self, name: str, reason: str) -> None:
+        """Count an update of the round under way as dropped, and say so the first time."""
+        counts = self.dropped.setdefault(name, {})
+        if reason not in counts:
+            log.warning("Round %d: dropped the update of %s: %s.", self.round + 1, name, reason, extra={"site": name})
+        counts[reason] = counts.get(reason, 0) + 1
+
+    def privacy(self, earlier: Statement | None) -> Statement:
+        spent = {name: Spending(**spending) for name, spending in self.spent.items()}
+        return Statement.of(spent, list(self.sites), earlier)

@@ -1,0 +1,98 @@
+"""Secure aggregation by pairwise masks (Bonawitz et al., 2017, without its recovery from dropouts).
+
+Each two sites of a round agree a secret by X25519, with keys that their long-term keys have signed. One adds the
+secret's ChaCha20 stream to its update and the other subtracts it, modulo 2^64, so only the sum over the whole
+roster means anything. No message ever opens a mask: if a site drops out, that round's sum is lost.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import numpy as np
+import torch
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec, x25519
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from numpy.typing import NDArray
+from pydantic import Field
+
+from fedids.config import Strict
+from fedids.optimiser import State
+from fedids.privacy.randomness import Stream
+
+_SCALE = 2.0**52  # fine enough for Adam's second moment, and a mean of values up to 1,024 still fits in 63 bits
+_LARGEST = 1024.0
+_SIGNATURE = ec.ECDSA(hashes.SHA384())
+
+Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2})+$", max_length=256)]
+
+
+class Seat(Strict):
+    """A site's place in a roster. Its size is signed too, or a coordinator could weigh the others at nothing."""
+
+    name: str = Field(max_length=255)
+    flows: int = Field(ge=1)
+    exchange_key: Hex
+    signature: Hex = "00"
+
+    @classmethod
+    def signed(cls, name: str, flows: int, key: x25519.X25519PrivateKey, by: ec.EllipticCurvePrivateKey) -> "Seat":
+        seat = cls(name=name, flows=flows, exchange_key=key.public_key().public_bytes_raw().hex())
+        return seat.model_copy(update={"signature": by.sign(seat._claim(), _SIGNATURE).hex()})
+
+    def is_signed_by(self, key: ec.EllipticCurvePublicKey) -> bool:
+        try:
+            key.verify(bytes.fromhex(self.signature), self._claim(), _SIGNATURE)
+        except InvalidSignature:
+            return False
+        return True
+
+    def _claim(self) -> bytes:
+        return b"fedids seat 1\n" + self.model_dump_json(exclude={"signature"}).encode()
+
+
+def mask(
+    update: State,
+    start: State,
+    *,
+    share: float,
+    key: x25519.X25519PrivateKey,
+    own: Seat,
+    roster: Sequence[Seat],
+    occasion: bytes,
+) -> NDArray[np.uint64]:
+    """`share` of the update, under a mask for each partner.
+
+    `occasion` names the run, the round and the settings. Sites that were told different ones, or a different roster
+    or start, make masks that never cancel. A key must never mask two updates for one occasion.
+    """
+    binding = hashlib.sha256(b"fedids mask 1\n")
+    for part in (occasion, *(seat.model_dump_json().encode() for seat in roster), _flat(start).numpy().tobytes()):
+        binding.update(hashlib.sha256(part).digest())
+    values = _flat(State(update.weights - start.weights, update.moments)).double().clamp_(-_LARGEST, _LARGEST)
+    words = values.mul_(share * _SCALE).round_().long().numpy().view(np.uint64)
+    for partner in roster:
+        if partner != own:
+            secret = key.exchange(x25519.X25519PublicKey.from_public_bytes(bytes.fromhex(partner.exchange_key)))
+            stream = Stream(HKDF(hashes.SHA256(), 32, salt=None, info=binding.digest()).derive(secret))
+            (np.add if own.name < partner.name else np.subtract)(words, stream.words(len(words)), out=words)
+    return words
+
+
+def unmask(masked: Iterable[NDArray[np.uint64]], start: State) -> State:
+    """The weighted mean of a whole roster's updates."""
+    total = np.zeros(masked_length(start), np.uint64)
+    for words in masked:
+        total += words
+    change, *moments = torch.from_numpy(total.view(np.int64) / _SCALE).float().view(-1, len(start.weights))
+    return State(start.weights + change, torch.stack(moments) if moments else None)
+
+
+def masked_length(start: State) -> int:
+    return len(start.weights) * (1 if start.moments is None else 3)
+
+
+def _flat(state: State) -> torch.Tensor:
+    return state.weights if state.moments is None else torch.cat([state.weights, state.moments.flatten()])
