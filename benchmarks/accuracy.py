@@ -66,7 +66,7 @@ def measure(case, data, seed, compare):
         lines[name] = {key: run[key] for key in FIGURES}
         if "held_out" in run:
             lines[f"{name}, held-out rows"] = {key: run["held_out"][key] for key in FIGURES}
-    if case in ("cic", "cic-by-attack", "nsl"):
+    if case in ("cic", "nsl"):
         division = load_dataset(settings, Reading(), Bars()).divide(settings.split, settings.sites, seed)
         lines["company"] = order_and_thinning(outcome.model.detector, division.test, seed)
         if settings.test:

@@ -3,6 +3,7 @@
 import logging
 import sys
 
+import click
 import typer
 
 from fedids.errors import UserError
@@ -38,7 +39,11 @@ def main() -> None:
     for package in ("fedids", "fedids_server", "fedids_client", "fedids_sim", "fedids_cli"):
         logging.getLogger(package).addHandler(handler)
     try:
-        app()
+        sys.exit(app(standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        print(error.format_message())
+    except click.ClickException as error:
+        _refuse(error.format_message())
     except UserError as error:
         _refuse(str(error))
     except OSError as error:

@@ -1,0 +1,137 @@
+"""`compare` and its report, as a user meets them."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from command import fedids, refusal
+from fedids.errors import UserError
+from fedids_sim.settings import SimulationSettings
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+MARKUP = "<img src=x onerror=alert(1)>$_$[bold].csv"
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo")
+    printed = fedids("compare", "--out", out).stdout
+    return out, printed, json.loads((out / "results.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def page():
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+
+
+@pytest.fixture(scope="module")
+def flows(tmp_path_factory):
+    path = tmp_path_factory.mktemp("flows") / "flows.csv"
+    fedids("data", "synth", "--rows", 600, "--out", path)
+    return path
+
+
+def test_the_demo_shows_that_sites_gain_and_federation_costs_little(demo):
+    _, printed, results = demo
+    runs = results["runs"]
+    assert runs["federated"]["accuracy"] > runs["centralised"]["accuracy"] - 0.015
+    assert runs["federated"]["accuracy"] > max(site["accuracy"] for site in runs["alone"]["sites"].values()) + 0.03
+    assert len({json.dumps([c["support"] for c in run["per_class"].values()]) for run in runs.values()}) == 1
+    assert "synthetic" in printed.splitlines()[0]
+    assert results["data"]["synthetic"]
+    assert results["privacy"]["epsilon"] is None
+
+
+def test_the_report_gives_the_answer_first_and_needs_nothing_else(demo, page):
+    out, printed, results = demo
+    requests, faults = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: faults.append(message.text))
+    page.goto((out / "report.html").as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert not faults
+    assert page.locator("p").first.inner_text() == printed.splitlines()[0]
+    table = page.locator("#answer table")
+    assert f"{results['runs']['centralised']['accuracy']:.2%}" in table.inner_text()
+    assert table.bounding_box()["y"] + table.bounding_box()["height"] < page.viewport_size["height"]
+    assert page.locator("#learning img, #roc img").evaluate_all("all => all.map(i => i.naturalWidth > 0)") == [True] * 2
+    assert page.locator("#sites .mix").count() == 5
+    assert page.locator("#classes tbody tr").count() == 13
+    cells = page.locator("#confusion td").all_inner_texts()
+    assert sum(int(cell.replace(",", "") or 0) for cell in cells) == results["data"]["test"]
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_a_test_file_is_reported_beside_the_held_out_flows_and_names_stay_text(flows, page, tmp_path):
+    shutil.copy(flows, tmp_path / MARKUP)
+    for name, seed in (("other.csv", 1), ("test.csv", 2)):
+        fedids("data", "synth", "--rows", 400, "--seed", seed, "--out", tmp_path / name)
+    (tmp_path / "run.yaml").write_text("rounds: 50\nsplit: by-file\ntest: test.csv\n")
+    printed = fedids("compare", "run.yaml", "--data", MARKUP, "--data", "other.csv", "--rounds", 2, cwd=tmp_path).stdout
+    (out,) = (tmp_path / "runs").iterdir()
+    results = json.loads((out / "results.json").read_text())
+    run = results["runs"]["federated"]
+    assert (results["settings"]["rounds"], run["flows"]) == (2, 400)
+    assert run["held_out"]["flows"] == pytest.approx(150, abs=5)
+    assert MARKUP in printed
+    page.goto((out / "report.html").as_uri())
+    assert page.locator("#answer table").count() == 2
+    assert page.locator("#sites tbody th").first.inner_text() == MARKUP
+    scored = json.loads(fedids("evaluate", out / "model.safetensors", tmp_path / "test.csv", "--json").stdout)
+    assert scored["confusion"] == run["confusion"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--data", "absent.csv"], "absent.csv"),
+        (["--data", "flows.csv", "--sites", 900], "use fewer sites"),
+        (["--model", "gta"], "did you mean 'gat'"),
+        (["--split", "dirichlet:0"], "ALPHA above 0"),
+        (["--rounds", "many"], "--rounds"),
+        (["--out", "flows.csv/run"], "choose another folder"),
+        (["absent.yaml"], "absent.yaml"),
+    ],
+)
+def test_a_mistake_gets_one_line(flows, options, words):
+    assert words in refusal("simulate", *options, cwd=flows.parent)
+    assert not (flows.parent / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("round: 5", "unknown key 'round': did you mean 'rounds'"),
+        ("rounds: 5\nrounds: 6", "line 2.*set twice"),
+        ("sites: 0", "sites: .*greater than or equal to 1"),
+        ("- gat", "key: value"),
+        ("a: " + "[" * 5000, "nested over"),
+        ("a: &a [1]\nb: *a", "alias"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_config_is_named(tmp_path, text, words):
+    (tmp_path / "run.yaml").write_text(text)
+    with pytest.raises(UserError, match=f"run.yaml.*{words}"):
+        SimulationSettings.load(tmp_path / "run.yaml", {})
+
+
+@pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.name)
+def test_the_configs_are_valid(config):
+    assert SimulationSettings.load(config, {}).model_fields_set
+
+
+def test_help_imports_nothing_heavy_and_telemetry_is_off():
+    script = "import os, sys, fedids_cli.main; print(os.environ['FLWR_TELEMETRY_ENABLED'], *sys.modules)"
+    telemetry, *modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert telemetry == "0"
+    assert not {"torch", "numpy", "pydantic", "flwr", "pyarrow"} & set(modules)

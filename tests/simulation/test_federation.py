@@ -1,0 +1,95 @@
+"""Whole simulated federations, in this process."""
+
+import numpy as np
+import pytest
+import torch
+
+from fedids.errors import UserError
+from fedids.files import write_atomically
+from fedids.optimiser import State
+from fedids.progress import Bars
+from fedids.settings import STRATEGIES
+from fedids.shares import shares
+from fedids_server import defences
+from fedids_sim.experiment import run_experiment
+from fedids_sim.settings import SimulationSettings
+
+SMALL = {"synthetic_flows": 4000, "rounds": 25, "sites": 3, "model": "mlp", "width": 48, "binary": False}
+ALWAYS_BENIGN = 0.62
+
+
+def simulate(**settings):
+    return run_experiment(SimulationSettings(**SMALL | settings), Bars(), compare=False)
+
+
+def federated(**settings):
+    return simulate(**settings).results["runs"]["federated"]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_every_strategy_learns_and_drops_no_honest_update(strategy):
+    run = federated(strategy=strategy, split="iid")
+    assert run["accuracy"] > ALWAYS_BENIGN + 0.08
+    assert run["dropped_updates"] == {}
+    assert [point["round"] for point in run["curve"]][::20] == [1, 25]
+
+
+@pytest.mark.parametrize(("model", "binary"), [("gat", True), ("cnn-bilstm", False)])
+def test_the_other_models_learn(model, binary):
+    run = federated(model=model, binary=binary, sites=2, rounds=30)
+    assert run["accuracy"] > ALWAYS_BENIGN + 0.08
+    assert len(run["per_class"]) == (2 if binary else 13)
+
+
+def test_sites_with_only_benign_traffic_take_part():
+    results = simulate(split="by-attack", sites=14, rounds=3).results
+    assert sum(site["flows"] == site["classes"]["benign"] for site in results["sites"]) == 2
+    assert results["runs"]["federated"]["dropped_updates"] == {}
+
+
+def test_a_seed_gives_one_result():
+    first, again, other = (simulate(model="gat", rounds=3, seed=seed).model.to_bytes() for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_several_seeds_give_the_mean():
+    each = [federated(rounds=3, seed=seed)["accuracy"] for seed in (4, 5)]
+    assert federated(rounds=3, seed=4, seeds=2)["accuracy"] == pytest.approx(np.mean(each))
+
+
+def test_a_hostile_site_is_named_and_does_no_harm():
+    run = federated(split="iid", sites=5, hostile=1)
+    assert run["dropped_updates"].keys() == {"site-5"}
+    assert run["accuracy"] > ALWAYS_BENIGN + 0.1
+
+
+def test_init_continues_from_an_earlier_model(tmp_path):
+    earlier = simulate()
+    write_atomically(tmp_path / "model", earlier.model.to_bytes())
+    continued = federated(init=tmp_path / "model", rounds=1, learning_rate=1e-6)
+    assert continued["accuracy"] == pytest.approx(earlier.results["runs"]["federated"]["accuracy"], abs=0.005)
+    with pytest.raises(UserError, match="has model mlp, not gat"):
+        simulate(init=tmp_path / "model", model="gat")
+    with pytest.raises(UserError, match="is not private"):
+        simulate(init=tmp_path / "model", epsilon=3)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_site_of_three_or_more_holds_over_half(seed):
+    random = np.random.default_rng(seed)
+    weights = shares((10 ** random.uniform(0, 12, 3 + seed)).astype(int).tolist())
+    assert sum(weights) == pytest.approx(1)
+    assert max(weights) <= 0.5
+
+
+def test_updates_and_moments_are_cut_to_a_multiple_of_the_median():
+    start = State(torch.full((4,), 7.0))
+    updates = [State(start.weights + size, torch.full((2, 4), size)) for size in (1.0, 2.0, 1e6)]
+    first, _, hostile = defences.bound(updates, start)
+    assert (first.weights[0], first.moments[1, 0]) == (8, 1)
+    assert [float(hostile.weights[0]), *hostile.moments[:, 0].tolist()] == pytest.approx([7 + 6, 6, 18])
+
+
+def test_the_default_model_on_the_cic_sample_under_heavy_skew(real_data):
+    settings = SimulationSettings(data=real_data / "cic-ids2017/sample.csv.gz", split="by-attack", rounds=100)
+    assert run_experiment(settings, Bars(), compare=False).results["runs"]["federated"]["accuracy"] >= 0.9965

@@ -1,0 +1,48 @@
+import pytest
+import torch
+
+from fedids.graphs import edge_index, isolate, nearest_neighbours
+from fedids.models.gat import GraphAttention
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_neighbours_are_the_nearest_within_the_window_and_the_radius(seed):
+    random = torch.Generator().manual_seed(seed)
+    flows, window, k = (int(torch.randint(1, top, (), generator=random)) + 1 for top in (200, 70, 7))
+    points, radius = torch.randn(flows, 5, generator=random), (1.5, float("inf"))[seed % 2]
+    graph = nearest_neighbours(points, k, window, radius)
+    assert graph.shape == (flows, 1 + k)
+    for flow, (own, *found) in enumerate(graph.tolist()):
+        start = flow - flow % window
+        distance = {j: float((points[j] - points[flow]).norm()) for j in range(start, min(start + window, flows))}
+        del distance[flow]
+        others = [j for j in found if j != flow]
+        assert own == flow
+        assert len(set(others)) == len(others)
+        nearest = sorted(d for d in distance.values() if d <= radius)[:k]
+        assert [distance[j] for j in others] == pytest.approx(nearest, rel=1e-3)
+
+
+def test_identical_flows_are_each_others_neighbours():
+    graph = nearest_neighbours(torch.full((8, 77), 3.7), 5, 256, radius=0.26)
+    assert all(len(set(row)) == 6 for row in graph.tolist())
+
+
+def test_batches_get_graphs_of_their_own():
+    points = torch.randn(3, 50, 4, generator=torch.Generator().manual_seed(0))
+    assert torch.equal(nearest_neighbours(points, 5, 16), torch.stack([nearest_neighbours(p, 5, 16) for p in points]))
+
+
+@pytest.mark.parametrize(("flows", "width", "heads"), [(1, 8, 4), (4, 12, 1), (300, 96, 4)])
+def test_the_fast_layer_equals_pygs_in_output_attention_and_gradients(flows, width, heads):
+    torch.manual_seed(flows)
+    layer = GraphAttention(width, heads).double()
+    torch.nn.init.normal_(layer.bias)
+    hidden = torch.randn(flows, width, dtype=torch.float64, requires_grad=True)
+    graph = isolate(nearest_neighbours(hidden.detach().float(), 5, 64), torch.rand(flows) < 0.3)
+    ours = layer(hidden, graph)
+    theirs, (_, attention) = layer.as_pyg()(hidden, edge_index(graph), return_attention_weights=True)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(layer.attention(hidden, graph).permute(2, 1, 0).flatten(0, 1), attention)
+    inputs = [hidden, *layer.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(output.sin().sum(), inputs) for output in (ours, theirs)))
