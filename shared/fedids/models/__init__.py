@@ -19,6 +19,10 @@ _PRIVATE = {"width": 64, "rounds": 200, "local_steps": 2, "learning_rate": 0.04,
 
 MODELS = {
     "gat": Model("fedids.models.gat:Gat", private=_PRIVATE | {"anchors": 12}),
-    "cnn-bilstm": Model("fedids.models.cnn_bilstm:CnnBiLstm", {"width": 48, "rounds": 150}, _PRIVATE | {"width": 32}),
+    "cnn-bilstm": Model(
+        "fedids.models.cnn_bilstm:CnnBiLstm",
+        {"width": 48, "rounds": 150},
+        _PRIVATE | {"width": 32, "sample_rate": 0.03},
+    ),
     "mlp": Model("fedids.models.mlp:Mlp", private=_PRIVATE),
 }
