@@ -22,7 +22,7 @@ MODELS = {
     "cnn-bilstm": Model(
         "fedids.models.cnn_bilstm:CnnBiLstm",
         {"width": 48, "rounds": 150},
-        _PRIVATE | {"width": 32, "sample_rate": 0.03},
+        _PRIVATE | {"width": 32, "sample_rate": 0.03, "local_steps": 3, "learning_rate": 0.015},
     ),
     "mlp": Model("fedids.models.mlp:Mlp", private=_PRIVATE),
 }
