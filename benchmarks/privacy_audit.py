@@ -21,7 +21,7 @@ from fedids.devices import choose_device
 from fedids.flower_internals import start_local_run
 from fedids.flows.reading import Reading
 from fedids.messages import TRAIN, Plan, TrainRequest, pack, read_state
-from fedids.optimiser import State
+from fedids.optimiser import BETAS, State
 from fedids.privacy.dp_sgd import gradient_sum
 from fedids.privacy.randomness import Stream
 from fedids.settings import Architecture, RunSettings, Training
@@ -33,7 +33,7 @@ from fedids_sim.synthetic import synthetic_flows
 CANARIES, GUESSES, CONFIDENCE = 1000, 300, 0.95
 
 
-def right_guesses(settings: RunSettings) -> int:
+def right_guesses(settings: RunSettings, *, noisy: bool) -> int:
     random, ordinary = np.random.default_rng(0), synthetic_flows(CANARIES, Reading())
     values = np.exp(random.uniform(0, 11, ordinary.values.shape)).astype(np.float32)
     canaries = replace(ordinary, values=values, labels=random.integers(13, size=CANARIES).astype(np.int16))
@@ -50,7 +50,11 @@ def right_guesses(settings: RunSettings) -> int:
         total = total + read_state(reply, len(start.weights), moments=True).moments[0].double()
 
     own = torch.stack([gradient_sum(detector, canaries.take([row])) for row in range(CANARIES)])
-    ranked = torch.linalg.solve(own @ own.T, own @ total).argsort().numpy()  # how often each seems to have been drawn
+    # The best linear estimate of who is there, given the noise that the site says it added.
+    draws = settings.sample_rate * settings.rounds
+    seen = total / (1 - BETAS[0]) * settings.sample_rate * CANARIES / draws - own.sum(0) / 2
+    ridge = 4 * noisy * settings.rounds * (site.privacy.spending.noise_multiplier / draws) ** 2
+    ranked = torch.linalg.solve(own @ own.T + ridge * torch.eye(CANARIES), own @ seen).argsort().numpy()
     return int((~present[ranked[: GUESSES // 2]]).sum() + present[ranked[-GUESSES // 2 :]].sum())
 
 
@@ -67,9 +71,9 @@ def lower_bound(right: int, delta: float) -> float:
 if __name__ == "__main__":
     start_local_run()
     settings = RunSettings(epsilon=float(sys.argv[1]) if sys.argv[1:] else 3, rounds=400, local_steps=1)
-    with_noise = right_guesses(settings)
+    with_noise = right_guesses(settings, noisy=True)
     with mock.patch.object(Stream, "gaussian", lambda _, count: torch.zeros(count)):
-        without = right_guesses(settings)
+        without = right_guesses(settings, noisy=False)
     bounds = [lower_bound(right, settings.delta) for right in (with_noise, without)]
     print(f"claimed        ε = {settings.epsilon:g}")
     print(f"with noise     ε ≥ {bounds[0]:.2f}  ({with_noise} of {GUESSES} guesses right)")

@@ -89,5 +89,5 @@ class Gat(Network):
     def forward(self, code: Tensor, neighbours: Tensor | None) -> Tensor:
         hidden = self.embed(code)
         for layer, norm in zip(self.layers, self.norms, strict=True):
-            hidden = hidden + norm(layer(hidden, neighbours)).relu_()
+            hidden = hidden + norm(layer(hidden, neighbours)).relu()
         return self.classify(hidden)
