@@ -14,6 +14,8 @@ from opacus.accountants.analysis import rdp
 _ORDERS = (*range(2, 64), *range(64, 256, 8), *range(256, 1025, 64))
 _NOISE_RANGE = (0.1, 1e6)
 
+warnings.filterwarnings("ignore", "Optimal order is the smallest alpha")  # Opacus advises more orders than one
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -36,8 +38,7 @@ class Budget:
         return steps * _step_cost(noise_multiplier, sample_rate, self.order)
 
     def epsilon_after(self, cost: float) -> float:
-        with warnings.catch_warnings(action="ignore"):  # it advises more orders than one
-            return float(rdp.get_privacy_spent(orders=[self.order], rdp=[cost], delta=self.delta)[0])
+        return float(rdp.get_privacy_spent(orders=[self.order], rdp=[cost], delta=self.delta)[0])
 
 
 @lru_cache(maxsize=64)
