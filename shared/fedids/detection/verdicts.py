@@ -1,65 +1,121 @@
 """From flows to verdicts."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from fedids.detector import Detector
-from fedids.devices import cores
-from fedids.flows.table import Flows, concatenate
+from fedids.novelty import Novelty, Viewer
 
-_FLOWS_AT_ONCE = {"cpu": 2048, "cuda": 65_536}
+UNKNOWN = -1
+"""The verdict on a flow that the classifier calls benign, but that looks unlike benign traffic."""
+UNDECIDED = 0.5
+"""The least score of an `UNKNOWN` flow: the classifier's word on it is not to be trusted either way."""
+_SAMPLED_A_BLOCK = 100
+_FLOWS_AT_ONCE = {"cpu": 1024, "cuda": 65_536}
 
 
 @dataclass(frozen=True)
 class Verdicts:
     classes: NDArray[np.int64]
-    """Benign, which is 0, unless an attack is the more likely; then the likeliest attack."""
+    """Benign, which is 0, unless the score passes the threshold; then the likeliest attack. Or `UNKNOWN`."""
     scores: NDArray[np.float64]
     """The probability of an attack of any class."""
 
 
-@torch.inference_mode()
-def judge(detector: Detector, values: NDArray[np.float32]) -> Verdicts:
-    """Judge flows [flows, features], each among the others of its window."""
+@dataclass(frozen=True)
+class Findings(Verdicts):
+    """Verdicts, with what else a `Judge` found."""
+
+    confidences: NDArray[np.float32]
+    """The probability of the verdict's own class."""
+    novelty: NDArray[np.float32]
+    """NaN where it wasn't needed. It is always there for an unknown flow, and for one that is `sampled`."""
+    sampled: NDArray[np.bool_]
+    """A regular sample of the flows, in which drift can be seen."""
+
+    def take(self, which: slice | NDArray[np.integer]) -> Self:
+        return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    attack: float = 0.0
+    """On the log-odds of an attack, before the temperature."""
+    unknown: float = math.inf
+    """On the novelty score."""
+
+
+class Judge:
+    """A detector with all that turns its logits into verdicts. Several threads may use one."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        thresholds: Thresholds | None = None,
+        *,
+        temperature: float = 1.0,
+        novelty: Novelty | None = None,
+    ) -> None:
+        self.detector = detector
+        self.thresholds = thresholds or Thresholds()
+        self.temperature = temperature
+        self.novelty = novelty and novelty.to(detector.device)
+        self._viewer = novelty and Viewer(detector)
+        self.names = (*detector.blueprint.classes, "unknown")
+        """Indexed by verdict."""
+
+    @torch.inference_mode()
+    def __call__(self, values: NDArray[np.float32]) -> Findings:
+        """Judge flows [flows, features], each among the others of its window."""
+        if not len(values):
+            return self(np.zeros((1, values.shape[1]), np.float32)).take(slice(0))
+        results = zip(*map(self._measure, blocks(self.detector, values)), strict=True)
+        logits, odds, novelty, sampled = (torch.cat(parts) for parts in results)
+        scores, attack = (odds.double() / self.temperature).sigmoid(), odds > self.thresholds.attack
+        # With flows last, these reductions are vectorised over them.
+        share, likeliest = (logits.T[1:].contiguous() / self.temperature).softmax(0).max(0)
+        unknown = ~attack & (novelty > self.thresholds.unknown)
+        classes = torch.where(attack, likeliest + 1, UNKNOWN * unknown)
+        scores = torch.where(unknown, scores.clamp(min=UNDECIDED), scores)
+        confidences = torch.where(attack, scores * share, torch.where(unknown, scores, 1 - scores)).float()
+        return Findings(*(part.cpu().numpy() for part in (classes, scores, confidences, novelty, sampled)))
+
+    def _measure(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Logits, log-odds of an attack, novelty scores, and the sample."""
+        sampled = torch.zeros(len(values), dtype=torch.bool, device=values.device)
+        novelty = values.new_full((len(values),), math.nan)
+        if not (self.novelty and self._viewer):
+            logits = self.detector(values)
+            return logits, attack_odds(logits), novelty, sampled
+        logits, views = self._viewer(values)
+        odds = attack_odds(logits)
+        sampled[:: max(1, len(values) // _SAMPLED_A_BLOCK)] = True
+        needed = sampled | (self.novelty.rough()(views) > self.thresholds.unknown)
+        flows = (needed & (odds <= self.thresholds.attack)).nonzero()[:, 0]
+        novelty[flows] = self.novelty({view: points.index_select(0, flows) for view, points in views.items()})
+        return logits, odds, novelty, sampled
+
+
+def judge(detector: Detector, values: NDArray[np.float32]) -> Findings:
+    """The classifier's own verdicts, with no calibration."""
+    return Judge(detector)(values)
+
+
+def attack_odds(logits: Tensor) -> Tensor:
+    """The log-odds of any attack against benign."""
+    return logits.T[1:].contiguous().logsumexp(0) - logits[:, 0]
+
+
+def blocks(detector: Detector, values: NDArray[np.float32]) -> Iterator[Tensor]:
+    """Whole windows on the detector's device, as many at once as its caches like."""
     window = detector.blueprint.architecture.window
-    block = _FLOWS_AT_ONCE[detector.device.type] // window * window
-    classes, scores = np.empty(len(values), np.int64), np.empty(len(values), np.float64)
-    for start in range(0, len(values), block):
-        part = slice(start, start + block)
-        logits = detector(torch.tensor(values[part], device=detector.device))
-        odds = logits[:, 1:].logsumexp(1) - logits[:, 0]
-        classes[part] = torch.where(odds > 0, logits[:, 1:].argmax(1) + 1, 0).cpu().numpy()
-        scores[part] = odds.double().sigmoid().cpu().numpy()
-    return Verdicts(classes, scores)
-
-
-def judge_stream(detector: Detector, stream: Iterable[Flows]) -> Iterator[tuple[Flows, Verdicts]]:
-    """Judge a stream in order, on every core, in constant memory."""
-    waiting: deque[tuple[Flows, Future[Verdicts]]] = deque()
-    with ThreadPoolExecutor(cores()) as pool:
-        for flows in _whole_windows(stream, detector.blueprint.architecture.window):
-            waiting.append((flows, pool.submit(judge, detector, flows.values)))
-            if len(waiting) > cores():
-                judged, verdicts = waiting.popleft()
-                yield judged, verdicts.result()
-        for judged, verdicts in waiting:
-            yield judged, verdicts.result()
-
-
-def _whole_windows(stream: Iterable[Flows], window: int) -> Iterator[Flows]:
-    """Cut a stream at the ends of windows, so that no verdict depends on how the input was read."""
-    rest: Flows | None = None
-    for chunk in stream:
-        flows = concatenate([rest, chunk]) if rest else chunk
-        whole = len(flows) - len(flows) % window
-        if whole:
-            yield flows.take(np.arange(whole))
-        rest = flows.take(np.arange(whole, len(flows)))
-    if rest:
-        yield rest
+    size = _FLOWS_AT_ONCE[detector.device.type] // window * window
+    for start in range(0, len(values), size):
+        yield torch.tensor(values[start : start + size], device=detector.device)

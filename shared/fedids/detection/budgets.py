@@ -1,0 +1,53 @@
+"""From budgets of false alarms to thresholds, and from a model file to a judge."""
+
+import logging
+import math
+
+from fedids.calibration import tails
+from fedids.detection.verdicts import Judge, Thresholds
+from fedids.errors import UserError
+from fedids.model_file import TrainedModel
+
+UNKNOWN_BUDGET = 0.001
+NO_NOVELTY = (
+    "This model has no novelty score, so no flow is called unknown. A run with differential privacy, secure "
+    "aggregation or few benign flows leaves it out: `fedids calibrate` adds one from your own traffic."
+)
+
+log = logging.getLogger(__name__)
+
+
+def judge_within(model: TrainedModel, *, unknown: float | None = None, false_positives: float | None = None) -> Judge:
+    """Each budget is a share of benign flows. One that was asked for and can't be kept is an error.
+
+    Without a budget of `false_positives`, a flow is an attack when that is the more likely.
+    """
+    calibration, budget = model.calibration, UNKNOWN_BUDGET if unknown is None else unknown
+    if false_positives == 0:
+        raise UserError("No threshold can promise no false positives: give a budget above 0, such as 0.001.")
+    if calibration is None:
+        if false_positives is not None:
+            raise UserError("This model has no thresholds to keep a budget with: run `fedids calibrate` on it.")
+        if budget:
+            log.warning(NO_NOVELTY)
+        return Judge(model.detector)
+
+    def too_few(rate: float) -> str:
+        return (
+            f"A budget of {rate:g} takes {tails.flows_needed(rate):,} benign flows to set, and this model's thresholds "
+            f"rest on {calibration.benign_flows:,}: raise the budget, or run `fedids calibrate` on more."
+        )
+
+    attack_above = 0.0
+    if false_positives is not None:
+        if (found := tails.threshold(calibration.odds_tail, tails.ODDS, false_positives)) is None:
+            raise UserError(too_few(false_positives))
+        attack_above = found
+    unknown_above = tails.threshold(calibration.novelty_tail, tails.NOVELTY, budget) if budget else math.inf
+    if unknown_above is None:
+        if unknown is not None:
+            raise UserError(too_few(budget))
+        log.warning("No flow is called unknown. %s", too_few(budget))
+    thresholds = Thresholds(attack_above, unknown_above or math.inf)
+    novelty = calibration.novelty if budget else None
+    return Judge(model.detector, thresholds, temperature=calibration.temperature, novelty=novelty)
