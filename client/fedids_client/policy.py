@@ -5,6 +5,7 @@ from functools import lru_cache
 from torch import nn
 
 from fedids import __version__
+from fedids.calibration.questions import CalibrationRequest
 from fedids.detector import Blueprint, Detector
 from fedids.messages import Code, Refusal, Request, TrainRequest
 from fedids_client.settings import SiteSettings
@@ -20,6 +21,8 @@ def check(request: Request, settings: SiteSettings) -> None:
         )
     if settings.min_partners and not plan.training.secure_aggregation:
         raise Refusal(Code.MASKING_REQUIRED, "the run has no secure aggregation, which min_partners demands.")
+    if isinstance(request, CalibrationRequest) and not settings.share_statistics:
+        raise Refusal(Code.STATISTICS_NOT_SHARED, "share_statistics is false in site.yaml.")
     if reading.schema_name not in (None, blueprint.schema_name):
         raise Refusal(Code.WRONG_SCHEMA, f"the run's schema is {blueprint.schema_name}, unlike site.yaml's.")
     if reading.chosen_classes and set(reading.chosen_classes) != set(blueprint.classes):

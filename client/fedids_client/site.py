@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from fedids.calibration.answers import Respondent
 from fedids.detection.verdicts import judge
 from fedids.detector import Blueprint
 from fedids.flows.table import Flows
@@ -33,6 +34,7 @@ class Site:
         self.privacy: Privacy | None = None
         """If set, nothing of the site's flows leaves it but by DP-SGD."""
         self.masks: Masks | None = None
+        self._respondent: Respondent | None = None
 
     def approve(self, request: Request) -> None:
         """Raise a `Refusal` for a request that this site will not serve. It is called before any work."""
@@ -79,6 +81,13 @@ class Site:
         detector.load_weights(weights)
         verdicts = judge(detector, self.held_out.values)
         return Counts(confusion=count_confusion(self.held_out.labels, verdicts.classes, classes).tolist())
+
+    def respondent(self) -> Respondent:
+        if self.privacy:
+            raise Refusal(Code.STATISTICS_NOT_SHARED, "a site under differential privacy answers no such question.")
+        if not self._respondent or self._respondent.flows is not self.flows:
+            self._respondent = Respondent(self.flows, self.held_out)
+        return self._respondent
 
     def keep(self, plan: Plan, model: bytes) -> None:
         """Take the final model file. A simulated site has no use for it."""

@@ -27,7 +27,8 @@ from fedids.calibration.record import Calibration
 from fedids.calibration.tails import is_tail
 from fedids.detector import Detector
 from fedids.messages import Code, Plan, Refusal
-from fedids_server.defences import MAJORITY_NEEDS, NORM_BOUND, shrunk
+from fedids.shares import MAJORITY_NEEDS
+from fedids_server.defences import NORM_BOUND, shrunk
 from fedids_server.roster import Roster
 
 log = logging.getLogger(__name__)

@@ -25,18 +25,18 @@ def bound(updates: Sequence[State], start: State) -> list[State]:
     """Shrink each change of weights, and each moment, to at most `NORM_BOUND` times the median of its kind."""
     if len(updates) < MAJORITY_NEEDS:
         return list(updates)
-    changes = _bounded([update.weights - start.weights for update in updates])
+    changes = shrunk([update.weights - start.weights for update in updates])
     moments = [update.moments for update in updates if update.moments is not None]
     if not moments:
         return [State(start.weights + change) for change in changes]
-    means, squares = _bounded([both[0] for both in moments]), _bounded([both[1] for both in moments], power=2)
+    means, squares = shrunk([both[0] for both in moments]), shrunk([both[1] for both in moments], power=2)
     return [
         State(start.weights + change, torch.stack([mean, square]))
         for change, mean, square in zip(changes, means, squares, strict=True)
     ]
 
 
-def _bounded(vectors: list[Tensor], power: int = 1) -> list[Tensor]:
+def shrunk(vectors: list[Tensor], power: int = 1) -> list[Tensor]:
     norms = [float(torch.linalg.vector_norm(vector, dtype=torch.float64)) for vector in vectors]
     limit = NORM_BOUND**power * statistics.median_low(norms)
     return [vector * (limit / norm) if norm > limit else vector for vector, norm in zip(vectors, norms, strict=True)]

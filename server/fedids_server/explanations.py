@@ -17,6 +17,7 @@ _TEXTS: dict[int, str] = {
     Code.BATCH_NOT_ALLOWED: "its batch is outside the limits in its site.yaml: set another batch",
     Code.PRIVACY_REQUIRED: "its site.yaml has an epsilon_limit, so it joins only runs with differential privacy: "
     "add --epsilon",
+    Code.STATISTICS_NOT_SHARED: "its site.yaml does not share statistics",
     Code.COUNTS_NOT_SHARED: "its site.yaml does not share counts",
     Code.BUDGET_SPENT: "it has reached its privacy limit, so the run goes on without it",
     Code.UNSOUND_BUDGET: "it can't honour this ε and δ: δ must be below 1 / its flows, so lower --delta",

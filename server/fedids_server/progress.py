@@ -28,6 +28,8 @@ class Progress:
     """The latest `Spending` of each site whose every update was private."""
     confusion: list[list[int]] | None = None
     """The sum of the sites' counts, if they were asked for after the last round."""
+    calibration: dict[str, Any] | None = None
+    """Its tensors as lists, once a real run has asked for them. Empty if no site gave any."""
 
     def use(self, member: Member, spending: Spending | None) -> None:
         if spending is None:

@@ -6,20 +6,23 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import torch
 from flwr.app import Context, RecordDict
 
+from fedids.calibration.record import take_calibration
 from fedids.detector import Detector
 from fedids.devices import choose_device
 from fedids.flower_internals.superlink import SuperLink
 from fedids.flows.reader import read_flows
 from fedids.flows.schemas import SCHEMAS
+from fedids.flows.table import Flows
 from fedids.messages import Plan
 from fedids.metrics import Figures, confusion_figures, evaluate
 from fedids.model_file import TrainedModel
 from fedids.progress import Bars
 from fedids.settings import Training
 from fedids.status import Peer, Status, publishing
-from fedids_server import checkpoint, closing
+from fedids_server import calibrating, checkpoint, closing
 from fedids_server.app import Coordinator, server_app
 from fedids_server.attendance import Attendance
 from fedids_server.folder import ServerFolder
@@ -40,7 +43,7 @@ class Finished:
     model: TrainedModel
     figures: Figures
     sites: list[dict[str, object]]
-    test_files: list[str]
+    test: Flows | None
 
 
 class ServerRun:
@@ -134,12 +137,17 @@ class ServerRun:
                 progress.confusion = counts.tolist()
                 checkpoint.save(self._folder.checkpoint, self._settings, plan, progress)
             figures = confusion_figures(np.array(progress.confusion), plan.blueprint.classes)
+        if progress.calibration is None:  # kept for the same reason
+            found = calibrating.gather(coordinator.roster, plan, detector, self._owed(coordinator))
+            progress.calibration = {name: part.tolist() for name, part in found.tensors().items()} if found else {}
+            checkpoint.save(self._folder.checkpoint, self._settings, plan, progress)
+        kept = take_calibration({name: torch.tensor(part) for name, part in progress.calibration.items()}, detector)
         card = final_card(plan.blueprint, progress, self._earlier)
         return Finished(
-            TrainedModel(card, detector),
+            TrainedModel(card, detector, kept),
             figures | {"curve": progress.curve, "dropped_updates": progress.dropped},
             [{"name": name, **part} for name, part in sorted(progress.sites.items())],
-            list(self._test.files) if self._test else [],
+            self._test,
         )
 
     def _owed(self, coordinator: Coordinator) -> set[str]:

@@ -8,6 +8,7 @@ nothing is unpickled. Each request carries the whole plan, so a site that restar
     query.hello     Request                        Greeting
     train           TrainRequest and a State       Receipt, and a State or its masked form
     evaluate        Request and weights            Counts
+    query.calibrate see fedids.calibration.questions
     query.finish    Request and the model file     nothing
 """
 
@@ -51,6 +52,7 @@ class Code(IntEnum):
     BATCH_NOT_ALLOWED = 108
     PRIVACY_REQUIRED = 109
     COUNTS_NOT_SHARED = 110
+    STATISTICS_NOT_SHARED = 111
     BUDGET_SPENT = 120
     UNSOUND_BUDGET = 121
     MASKING_REQUIRED = 122

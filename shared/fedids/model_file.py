@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from fedids import __version__
+from fedids.calibration.record import Calibration, take_calibration
 from fedids.config import Strict, validate
 from fedids.detector import Blueprint, Detector
 from fedids.errors import UserError
@@ -35,9 +36,12 @@ class Card(Strict):
 class TrainedModel:
     card: Card
     detector: Detector
+    calibration: Calibration | None = None
+    """None if no site shared what it takes, as in a private run."""
 
     def to_bytes(self) -> bytes:
         tensors = {name: weight.detach().cpu().clone() for name, weight in self.detector.state_dict().items()}
+        tensors |= self.calibration.tensors() if self.calibration else {}
         return safetensors.torch.save(tensors, {_KEY: self.card.model_dump_json()})
 
 
@@ -68,9 +72,10 @@ def _load(path: Path, source: str) -> TrainedModel:
             raise UserError(f"{source} was written by a newer fedids: upgrade this one to read it.")
         card = validate(Card, written, source)
         detector = Detector(card.blueprint)
+        calibration = take_calibration(tensors, detector)
         detector.load_state_dict(tensors)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError):
         raise damaged from None
     if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
         raise damaged
-    return TrainedModel(card, detector)
+    return TrainedModel(card, detector, calibration)

@@ -5,6 +5,7 @@ import torch
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 
 from deployment.federation import Federation
+from fedids.calibration.questions import CALIBRATE, CalibrationRequest, Question
 from fedids.detector import Blueprint, Detector
 from fedids.flower_internals import start_local_run
 from fedids.flows.schemas import CIC
@@ -85,3 +86,13 @@ def test_a_site_keeps_only_the_planned_model(ask, tmp_path, other_model):
     model = TrainedModel(Card(blueprint=other), Detector(other)).to_bytes() if other_model else b"no model"
     assert ask(FINISH, pack(Request(plan=plan()), model=model)).error.code == Code.MALFORMED
     assert not (tmp_path / "a/model.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    ("training", "settings"),
+    [({}, {"share_statistics": False}), ({"epsilon": 1}, {}), ({"secure_aggregation": True}, {})],
+)
+def test_calibration_is_declined_by_choice_and_in_a_private_run(ask, training, settings):
+    asked = plan().model_copy(update={"training": Training(**training)})
+    request = CalibrationRequest(plan=asked, question=Question(topic="typical"))
+    assert ask(CALIBRATE, pack(request), **settings).error.code == Code.STATISTICS_NOT_SHARED

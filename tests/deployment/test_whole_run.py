@@ -78,6 +78,12 @@ def test_each_site_ends_with_the_model_and_a_report_of_its_own(run):
         assert f"{figures['flows']} held-out flows at {name}" in (folder / "report.html").read_text()
 
 
+def test_the_sites_calibrate_the_model_on_their_held_out_flows(run):
+    sites = [read_json(run.root / name / "results.json")["runs"]["federated"] for name in ("open", "shy")]
+    calibration = load_model(run.root / "out/model.safetensors").calibration
+    assert calibration.benign_flows == sum(site["per_class"]["benign"]["support"] for site in sites)
+
+
 def test_the_coordinator_scores_on_the_counts_that_sites_agree_to_send(run):
     coordinator, site = (read_json(run.root / name / "results.json") for name in ("out", "open"))
     assert coordinator["runs"]["federated"]["confusion"] == site["runs"]["federated"]["confusion"]
