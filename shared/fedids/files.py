@@ -44,8 +44,12 @@ def write_atomically(path: Path, content: bytes, *, mode: int = 0o666) -> None:
         file.write(content)
 
 
-def output(path: Path | None, inputs: Iterable[Path] = ()) -> AbstractContextManager[BinaryIO]:
-    """A command's `--out` file, which may not be one of its inputs, or else standard output."""
+def refuse_input_as_output(path: Path | None, inputs: Iterable[Path]) -> None:
     if path and path.resolve() in {each.resolve() for each in inputs}:
         raise UserError(f"{path} is one of the inputs: give --out another name.")
+
+
+def output(path: Path | None, inputs: Iterable[Path] = ()) -> AbstractContextManager[BinaryIO]:
+    """A command's `--out` file, which may not be one of its inputs, or else standard output."""
+    refuse_input_as_output(path, inputs)
     return atomic_file(path) if path else nullcontext(sys.stdout.buffer)

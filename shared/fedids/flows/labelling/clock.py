@@ -37,11 +37,11 @@ class Clock:
         """Each flow's start and end, in seconds since 1970."""
         assert flows.context is not None and flows.schema in (BASIC, CIC)
         texts, indices = words_of(flows.context["time"].combine_chunks())
-        starts = np.array([self._parse(text.strip(), flows.files[-1]) for text in texts])[indices]
+        starts = np.array([self.parse(text.strip(), flows.files[-1]) for text in texts])[indices]
         microseconds = np.nan_to_num(flows.values[:, 1], posinf=0).clip(0).astype(np.float64)
         return starts, starts + microseconds / 1e6
 
-    def _parse(self, text: str, file: str) -> float:
+    def parse(self, text: str, file: str) -> float:
         if not text:
             raise UserError(f"{file} has flows with no time: label it by --rules that name no period.")
         try:
