@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from fedids.errors import UserError
 from fedids_cli import options
+from fedids_cli.opening import open_model
 
 
 def detect(
@@ -15,24 +17,53 @@ def detect(
         list[Path] | None,
         Argument(metavar="[PATH... | -]", help="Files, zips or folders. [default: standard input]"),
     ] = None,
-    format: Annotated[Literal["table", "csv"], Option(help="For people, or for programs.")] = "table",
-    every: Annotated[bool, Option("--all", help="List benign flows too.")] = False,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Where to write. [default: standard output]")] = None,
+    format: Annotated[
+        Literal["table", "csv", "eve"], Option(help="Incidents for people, flows for programs, or Suricata's alerts.")
+    ] = "table",
+    every: Annotated[bool, Option("--all", help="List every flow, benign ones too.")] = False,
+    unknown_budget: options.UnknownBudget = None,
+    false_positive_budget: options.FalsePositiveBudget = None,
+    follow: Annotated[bool, Option("--follow", help="Keep reading a log as it grows, from where it was left.")] = False,
+    state: Annotated[
+        Path | None, Option(metavar="FILE", help="Where --follow keeps its place. [default: in ~/.local/state/fedids]")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to write; --follow appends. [default: standard output]")
+    ] = None,
+    timezone: Annotated[
+        str | None, Option(metavar="NAME", help="For eve: of times with no offset, such as UTC.")
+    ] = None,
+    time_format: Annotated[
+        str | None, Option(metavar="FORM", help="For eve: of flows' times, such as '%d/%m/%Y %H:%M'.")
+    ] = None,
     config: options.ReadingConfig = None,
     columns: options.Columns = None,
     device: options.Device = None,
 ) -> None:
-    """Run a model on flows, and list those that it calls attacks."""
-    import logging
-
-    from fedids.detection.verdicts import judge_stream
-    from fedids.detection.writers import write_verdicts
-    from fedids.files import output
-    from fedids.flows.reader import stream_flows
-    from fedids_cli.opening import open_model
-
+    """Run a model on flows, and raise alerts."""
+    if every and format == "eve":
+        raise UserError("A benign flow is no alert: leave out --all, or use --format csv.")
+    if state and not follow:
+        raise UserError("--state is for --follow: add that, or leave this out.")
+    paths = paths or [Path("-")]
     trained, reading = open_model(model, device, config, columns=columns)
-    with output(out, inputs=[model, *(paths or [])]) as file:
-        flows = stream_flows(paths or [Path("-")], reading, on_bad_row=logging.getLogger(__name__).warning)
-        judged, attacks = write_verdicts(judge_stream(trained.detector, flows), file, format, every=every)
-    print(f"{attacks:,} of {judged:,} flows look like attacks.", file=sys.stderr)
+
+    from fedids.detection.alerts import Alerts, Style, destination, detect_in, identity
+    from fedids.detection.budgets import judge_within
+    from fedids.flows.labelling.clock import Clock
+
+    judge = judge_within(trained, unknown=unknown_budget, false_positives=false_positive_budget)
+    style = Style(format, every, Clock(timezone, time_format))
+    if follow:
+        from fedids.detection import following
+        from fedids.detection.bookmark import bookmarked
+
+        log = following.followable(paths)
+        with bookmarked(log, out, state, model) as (bookmark, file, continued):
+            alerts = Alerts(trained, identity(model), judge, style, file, continued=continued)
+            following.follow(log, reading, alerts, bookmark)
+    else:
+        with destination(out, paths, model) as file:
+            alerts = Alerts(trained, identity(model), judge, style, file)
+            detect_in(paths, reading, alerts)
+    print(alerts.summary(), file=sys.stderr)

@@ -1,0 +1,118 @@
+"""`fedids detect`, from its input to its output."""
+
+import hashlib
+import io
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+
+from fedids.detection.drift import Drift
+from fedids.detection.formats import FORMATS
+from fedids.detection.formats.writer import Output
+from fedids.detection.lookout import Lookout
+from fedids.detection.verdicts import UNKNOWN, Findings, Judge
+from fedids.files import output, refuse_input_as_output
+from fedids.flows.labelling.clock import Clock
+from fedids.flows.reading import Reading
+from fedids.flows.sources import STANDARD_INPUT, open_sources
+from fedids.flows.table import Flows
+from fedids.model_file import TrainedModel
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Style:
+    format: str
+    every: bool
+    clock: Clock
+
+
+def identity(model_file: Path) -> str:
+    """The start of the file's SHA-256, as `sha256sum` prints it."""
+    with model_file.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+class Alerts:
+    """Takes verdicts in order: writes those that are to be shown, counts them, and watches for drift."""
+
+    def __init__(
+        self, model: TrainedModel, name: str, judge: Judge, style: Style, file: BinaryIO, *, continued: bool = False
+    ) -> None:
+        if style.clock.timezone:
+            style.clock.seconds(datetime(2000, 1, 1), "")  # refuses an unknown zone now, not at the first alert
+        self.judge = judge
+        self._output = Output(file, judge.names, style.every, continued, name, model.card.synthetic, style.clock)
+        self._writer = FORMATS[style.format](self._output)
+        self._drift = Drift(model.calibration if judge.novelty else None)
+        self._flows = self._attacks = self._unknown = 0
+
+    def add(self, flows: Flows, verdicts: Findings) -> None:
+        self._flows += len(flows)
+        self._attacks += int((verdicts.classes > 0).sum())
+        self._unknown += int((verdicts.classes == UNKNOWN).sum())
+        self._drift.add(verdicts)
+        if self._output.every:
+            self._writer.write(flows, verdicts)
+        elif len(shown := np.flatnonzero(verdicts.classes)):
+            self._writer.write(flows.take(shown), verdicts.take(shown))
+        self._output.file.flush()
+
+    def pause(self, *, quiet: bool) -> None:
+        self._writer.pause(quiet=quiet)
+        self._output.file.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *error: object) -> None:
+        if kind and not self._flows:
+            return
+        self._writer.finish()
+        self._output.file.flush()
+        self._drift.review()
+
+    def summary(self) -> str:
+        unknown = f", and {self._unknown:,} more are unlike benign traffic" * bool(self._unknown)
+        return f"{self._attacks:,} of {self._flows:,} flows look like attacks{unknown}."
+
+
+def detect_in(paths: Sequence[Path], reading: Reading, alerts: Alerts) -> None:
+    """Judge files, or standard input, to the end."""
+    with alerts, Lookout(alerts.judge, alerts) as lookout:
+        lookout.watch(open_sources(paths), reading, log.warning)
+
+
+@contextmanager
+def destination(out: Path | None, paths: Sequence[Path], model: Path) -> Iterator[BinaryIO]:
+    """`out` is written whole or not at all, unless the input is a pipe: then its reader can't wait for the end."""
+    piped = any(not sys.stdin.seekable() if path == STANDARD_INPUT else path.is_fifo() for path in paths)
+    if not (out and piped and (out.is_file() or not out.exists())):
+        with output(out, [model, *paths]) as file:
+            yield file
+        return
+    refuse_input_as_output(out, [model, *paths])
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with _Overwriting(io.FileIO(out, "a")) as live:
+        yield live
+        live.write(b"")
+
+
+class _Overwriting(io.BufferedWriter):
+    """Empties its file only when there is something to put in its place."""
+
+    _begun = False
+
+    def write(self, content: Any) -> int:
+        if not self._begun:
+            self._begun = True
+            self.truncate(0)
+        return super().write(content)

@@ -1,0 +1,73 @@
+"""What `detect --follow` keeps on disk: its place in the log, and the file that it appends to."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+
+from fedids.detection.rotation import Position
+from fedids.errors import UserError
+from fedids.files import refuse_input_as_output, write_atomically
+
+
+class Bookmark:
+    def __init__(self, path: Path, output: BinaryIO, *, durable: bool) -> None:
+        self._path, self._output, self._durable = path, output, durable
+
+    def load(self) -> Position | None:
+        if not self._path.exists():
+            return None
+        try:
+            return Position.model_validate_json(self._path.read_bytes())
+        except ValueError:
+            raise UserError(
+                f"{self._path} is not a position that this fedids wrote: remove it, or give another --state."
+            ) from None
+
+    def save(self, position: Position) -> None:
+        """The alerts reach the disk first, so that a crash can repeat some but lose none."""
+        if self._durable:
+            os.fsync(self._output.fileno())
+        write_atomically(self._path, position.model_dump_json().encode(), mode=0o600)
+
+
+@contextmanager
+def bookmarked(
+    log: Path, out: Path | None, state: Path | None, model: Path
+) -> Iterator[tuple[Bookmark, BinaryIO, bool]]:
+    """The bookmark, the output, and whether that already holds something. One process at a time may have them."""
+    refuse_input_as_output(out, [log, model, *([state] if state else [])])
+    state = state or _default_state(log, out)
+    state.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(state.with_name(f"{state.name}.lock")).acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"Another fedids is following {log}: stop it, or give this one its own --state.") from None
+    with lock:
+        if out is None:
+            yield Bookmark(state, sys.stdout.buffer, durable=False), sys.stdout.buffer, False
+            return
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("ab") as file:
+            size = out.stat().st_size
+            if size and _last_byte(out) != b"\n":  # a line that a crash cut short
+                file.write(b"\n")
+            yield Bookmark(state, file, durable=out.is_file()), file, size > 0
+
+
+def _default_state(log: Path, out: Path | None) -> Path:
+    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    # The log's own name is not resolved: it may be a link that rotation moves.
+    pair = f"{log.parent.resolve() / log.name}\0{out and out.resolve()}"
+    return home / "fedids" / f"follow-{hashlib.sha256(os.fsencode(pair)).hexdigest()[:16]}.json"
+
+
+def _last_byte(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read()
