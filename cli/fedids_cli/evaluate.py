@@ -6,11 +6,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedids_cli import options
+from fedids_cli.opening import open_model
 
 
 def evaluate(
     model: options.ModelFile,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Labelled flows: files, zips or folders.")],
+    noise: Annotated[bool, Option("--noise", help="Also disturb the attacks: by noise, padding and delay.")] = False,
+    attack_share: Annotated[
+        float, Option(metavar="RATE", callback=options.share, help="The share of attacks at which precision is given.")
+    ] = 0.01,
+    unknown_budget: options.UnknownBudget = None,
+    false_positive_budget: options.FalsePositiveBudget = None,
     as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
     config: options.ReadingConfig = None,
     columns: options.Columns = None,
@@ -20,15 +27,20 @@ def evaluate(
     """Score a model on labelled flows."""
     import json
 
-    from fedids import metrics
+    from fedids.assessment import assess
+    from fedids.detection.budgets import judge_within
     from fedids.flows.reader import read_flows
-    from fedids_cli.opening import open_model
+    from fedids.robustness import disturb
     from fedids_cli.printing import print_table
     from fedids_sim.report import summary
+    from fedids_sim.report.assessment import operating_tables
 
     trained, reading = open_model(model, device, config, columns=columns, assume_benign=assume_benign)
+    judge = judge_within(trained, unknown=unknown_budget, false_positives=false_positive_budget)
     flows = read_flows(paths, reading, purpose="evaluate")
-    figures = metrics.evaluate(trained.detector, flows)
+    figures = assess(judge, flows, attack_share)
+    if noise:
+        figures["robustness"] = disturb(trained.detector, flows, judge.thresholds.attack)
     if as_json:
         print(json.dumps(figures | {"synthetic": trained.card.synthetic}, indent=1))
         return
@@ -40,5 +52,6 @@ def evaluate(
         summary.figures_table("Overall", runs),
         summary.classes_table(runs),
         summary.ranking_table(runs),
+        *operating_tables(figures),
     ):
         print_table(table)

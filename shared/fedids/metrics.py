@@ -43,19 +43,19 @@ def confusion_figures(confusion: NDArray[np.int64], classes: tuple[str, ...]) ->
     flows, caught = support.sum(), confusion[1:, 1:].sum()
     f1 = 2 * right / np.maximum(support + called, 1)
     return {
-        "accuracy": _share(right.sum(), flows),
-        "macro_f1": _share(f1[support > 0].sum(), (support > 0).sum()),
-        "binary_accuracy": _share(right[0] + caught, flows),
-        "false_positive_rate": _share(support[0] - right[0], support[0]),
-        "attack_recall": _share(caught, support[1:].sum()),
-        "attack_precision": _share(caught, called[1:].sum()),
+        "accuracy": share_of(right.sum(), flows),
+        "macro_f1": share_of(f1[support > 0].sum(), (support > 0).sum()),
+        "binary_accuracy": share_of(right[0] + caught, flows),
+        "false_positive_rate": share_of(support[0] - right[0], support[0]),
+        "attack_recall": share_of(caught, support[1:].sum()),
+        "attack_precision": share_of(caught, called[1:].sum()),
         "errors": int(flows - right.sum()),
         "flows": int(flows),
         "per_class": {
             name: {
                 "f1": float(f1[i]),
-                "precision": _share(right[i], called[i]),
-                "recall": _share(right[i], support[i]),
+                "precision": share_of(right[i], called[i]),
+                "recall": share_of(right[i], support[i]),
                 "support": int(support[i]),
             }
             for i, name in enumerate(classes)
@@ -85,5 +85,5 @@ def _ranking_figures(attack: NDArray[np.bool_], scores: NDArray[np.float64]) -> 
     }
 
 
-def _share(part: float, whole: float) -> float | None:
+def share_of(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
