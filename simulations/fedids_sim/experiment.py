@@ -36,9 +36,10 @@ def run_experiment(settings: SimulationSettings, bars: Bars, *, compare: bool) -
             if not seeds:
                 model = trained
                 data, sites = dataset.description | _sizes(division), _class_mixes(division, settings.hostile)
+                tested = division.test
             seeds.append(runs)
     runs = {name: over_seeds([each[name] for each in seeds]) for name in seeds[0]}
-    return Outcome(model, assemble(settings, model, data=data, sites=sites, runs=runs))
+    return Outcome(model, assemble(settings, model, data=data, sites=sites, runs=runs, tested=tested))
 
 
 def _variants(settings: SimulationSettings) -> dict[str, SimulationSettings]:
@@ -67,6 +68,7 @@ class _Trainer:
         self._earlier = earlier
         self._bars = bars
         self._several_seeds = settings.seeds > 1
+        self._first_seed = settings.seed
         self._test_files = bool(settings.test)
         self._coordinators = ThreadPoolExecutor(cores())
         self._sites = ThreadPoolExecutor(cores())
@@ -83,10 +85,12 @@ class _Trainer:
     def train_all(
         self, division: Division, settings: SimulationSettings, *, compare: bool
     ) -> tuple[TrainedModel, dict[str, Figures]]:
-        def start(title: str, holdings: Mapping[str, Flows], settings: SimulationSettings) -> Future[_Trained]:
-            return self._coordinators.submit(self._train, division, title, holdings, settings)
+        def start(
+            title: str, holdings: Mapping[str, Flows], settings: SimulationSettings, saved: bool = False
+        ) -> Future[_Trained]:
+            return self._coordinators.submit(self._train, division, title, holdings, settings, saved)
 
-        federated = start("Federated", division.sites, settings).result()
+        federated = start("Federated", division.sites, settings, saved=settings.seed == self._first_seed).result()
         runs = {"federated": federated.figures}
         if compare:
             others = {
@@ -103,20 +107,29 @@ class _Trainer:
         return federated.model, runs
 
     def _train(
-        self, division: Division, title: str, holdings: Mapping[str, Flows], settings: SimulationSettings
+        self,
+        division: Division,
+        title: str,
+        holdings: Mapping[str, Flows],
+        settings: SimulationSettings,
+        saved: bool,
     ) -> _Trained:
         began, test = time.perf_counter(), division.test
         detector = first_detector(settings, test.schema.name, test.classes, self._earlier).to(self._device)
         bar = self._bars.add(f"{title}, seed {settings.seed}" if self._several_seeds else title)
         on_round = partial(self._after_round, bar, settings.rounds)
-        progress = federate(detector, holdings, division.validation, settings, self._sites, on_round)
+        progress, calibration = federate(
+            detector, holdings, division.validation, settings, self._sites, on_round, calibrate=saved
+        )
         figures = evaluate(detector, test) | {"curve": progress.curve, "dropped_updates": progress.dropped}
         if self._test_files:
             figures["held_out"] = evaluate(detector, division.validation)
         card = final_card(detector.blueprint, progress, self._earlier, synthetic=not settings.data)
         if settings.epsilon:
             figures |= {"epsilon": settings.epsilon, "privacy": card.privacy.model_dump(mode="json")}
-        return _Trained(TrainedModel(card, detector), figures | {"seconds": round(time.perf_counter() - began, 1)})
+        return _Trained(
+            TrainedModel(card, detector, calibration), figures | {"seconds": round(time.perf_counter() - began, 1)}
+        )
 
     def _after_round(self, bar: Callable[[int, int], None], rounds: int, progress: Progress) -> None:
         if self._stopping.is_set():

@@ -4,8 +4,10 @@ import hashlib
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Executor
 
+import numpy as np
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from fedids.calibration.record import Calibration
 from fedids.detector import Detector
 from fedids.errors import UserError
 from fedids.flows.table import Flows
@@ -15,6 +17,7 @@ from fedids.settings import Training
 from fedids_client.app import client_app
 from fedids_client.masks import Masks
 from fedids_client.site import Site
+from fedids_server import calibrating
 from fedids_server.app import Coordinator, server_app
 from fedids_server.progress import Progress
 from fedids_sim.grid import InProcessGrid
@@ -31,8 +34,13 @@ def federate(
     settings: SimulationSettings,
     pool: Executor,
     on_round: Callable[[Progress], None],
-) -> Progress:
-    """Train `detector` in place, on sites that hold these flows. The last `settings.hostile` of them are hostile."""
+    *,
+    calibrate: bool = False,
+) -> tuple[Progress, Calibration | None]:
+    """Train `detector` in place, on sites that hold these flows. The last `settings.hostile` of them are hostile.
+
+    To `calibrate`, the validation flows are dealt out evenly, as the sites' held-out flows.
+    """
     honest = len(holdings) - settings.hostile
     if honest < 1:
         raise UserError(f"{settings.hostile} hostile sites of {len(holdings)} leave no honest one: use fewer.")
@@ -53,7 +61,11 @@ def federate(
     InProcessGrid({node: client_app(site) for node, site in sites.items()}, pool).serve(server_app(coordinator))
     if settings.reproducible_noise:
         coordinator.progress.spent.clear()
-    return coordinator.progress
+    if not calibrate:
+        return coordinator.progress, None
+    for n, site in enumerate(sites.values()):
+        site.held_out = validation.take(np.arange(n, len(validation), len(sites)))
+    return coordinator.progress, calibrating.gather(coordinator.roster, plan, detector, holdings)
 
 
 def _make_private(sites: Collection[Site], settings: SimulationSettings) -> None:

@@ -16,8 +16,8 @@ if TYPE_CHECKING:  # so that a site never loads the coordinator's code
 
 def coordinator_outcome(settings: RunSettings, finished: "Finished") -> Outcome:
     model, runs = finished.model, {"federated": finished.figures}
-    data = _data(model) | {"test_files": finished.test_files}
-    return Outcome(model, assemble(settings, model, data=data, sites=finished.sites, runs=runs))
+    data = _data(model) | {"test_files": list(finished.test.files) if finished.test else []}
+    return Outcome(model, assemble(settings, model, data=data, sites=finished.sites, runs=runs, tested=finished.test))
 
 
 def site_outcome(site: "Partner") -> Outcome:
@@ -36,6 +36,7 @@ def site_outcome(site: "Partner") -> Outcome:
         data=_data(model) | {"site": site.name, "files": list(site.flows.files)},
         sites=[{"name": site.name, "flows": len(site.flows), "classes": mix}],
         runs={"federated": figures},
+        tested=site.held_out,
     )
     return Outcome(model, results)
 

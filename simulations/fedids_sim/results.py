@@ -11,7 +11,9 @@ from typing import Any
 
 from fedids import __version__
 from fedids.errors import UserError
+from fedids.explaining.features import top_features
 from fedids.files import write_atomically
+from fedids.flows.table import Flows
 from fedids.metrics import Figures
 from fedids.model_file import TrainedModel
 from fedids.settings import RunSettings
@@ -34,6 +36,7 @@ def assemble(
     data: dict[str, Any],
     sites: list[dict[str, Any]],
     runs: dict[str, Figures],
+    tested: Flows | None = None,
 ) -> dict[str, Any]:
     """The content of results.json, which docs/files.md describes."""
     return {
@@ -43,6 +46,8 @@ def assemble(
         "data": data,
         "sites": sites,
         "runs": runs,
+        "top_features": top_features(model, tested),
+        "calibration": model.calibration and model.calibration.summary(),
         "privacy": model.card.privacy.model_dump(mode="json"),
     }
 

@@ -79,6 +79,8 @@ def notes(results: Results) -> list[str]:
         found.append("The training flows are synthetic: these figures say nothing about real traffic.")
     if len(federated["per_class"]) < len(data["classes"]):
         found.append("Some test attacks have none of the model's classes, so all are scored as benign or attack.")
+    if not results["calibration"]:
+        found.append("The model has no novelty score or thresholds: `fedids calibrate` adds them from your traffic.")
     if "seeds" in federated:
         found.append(f"Figures are means over {len(federated['seeds'])} seeds. The model saved is the first seed's.")
     for site, reasons in federated.get("dropped_updates", {}).items():
