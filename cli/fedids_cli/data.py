@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedids.errors import UserError
+from fedids_cli.opening import reading_from
 
 if TYPE_CHECKING:
     from fedids.flows.inspection import Inspection
-    from fedids.flows.reading import Reading
 
 app = typer.Typer(help="Inspect, label, fetch or make flows.", no_args_is_help=True)
 
@@ -44,7 +44,7 @@ def inspect(
 
     from fedids.flows import inspection
 
-    reading = _reading(config, schema=schema, columns=columns, binary=binary, assume_benign=assume_benign)
+    reading = reading_from(config, schema=schema, columns=columns, binary=binary, assume_benign=assume_benign)
     found = inspection.inspect(paths, reading)
     print(json.dumps(dataclasses.asdict(found), indent=2) if as_json else "\n".join(_describe(found)))
 
@@ -74,7 +74,7 @@ def label(
     clock = Clock(timezone, time_format)
     labeller = Rules(rules, clock) if rules else Alerts(alerts or (), clock, severity=severity)
     with output(out, inputs=filter(None, (*paths, *(alerts or ()), rules, config, columns))) as file:
-        counts = write_labelled(paths, _reading(config, schema=schema, columns=columns), labeller, file)
+        counts = write_labelled(paths, reading_from(config, schema=schema, columns=columns), labeller, file)
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
     print(f"Labelled {counts.total():,} flows: {tally}.", *labeller.doubts(), sep="\n", file=sys.stderr)
 
@@ -89,16 +89,6 @@ def fetch(
     from fedids.flows.fetching import fetch_nsl_kdd
 
     print(*fetch_nsl_kdd(out or Path("data", name), url), sep="\n")
-
-
-def _reading(config: Path | None, **options: object) -> "Reading":
-    from fedids.config import read_yaml, validate
-    from fedids.flows.reading import Reading
-
-    keys = {field.alias or name for name, field in Reading.model_fields.items()}
-    settings = {key: value for key, value in read_yaml(config).items() if key in keys} if config else {}
-    settings |= {key: value for key, value in options.items() if value}
-    return validate(Reading, settings, str(config or ""))
 
 
 def _describe(found: "Inspection") -> Iterator[str]:

@@ -1,5 +1,7 @@
 """The entry point. Commands import the library only when they run, which keeps `--help` quick."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -8,7 +10,7 @@ import typer
 
 from fedids.errors import UserError
 from fedids.text import printable
-from fedids_cli import client, data, detect, evaluate, server, simulate
+from fedids_cli import calibrate, client, data, detect, evaluate, explain, server, simulate
 
 app = typer.Typer(
     help="Train one intrusion detector across sites that cannot share their traffic.",
@@ -20,7 +22,9 @@ app = typer.Typer(
 app.command("simulate", help="Train a detector across simulated sites.")(simulate.experiment)
 app.command("compare", help="Train federated, centralised and at each site alone.")(simulate.experiment)
 app.command()(evaluate.evaluate)
+app.command()(calibrate.calibrate)
 app.command()(detect.detect)
+app.command()(explain.explain)
 data.app.command()(simulate.synth)
 app.add_typer(data.app, name="data")
 app.add_typer(server.app, name="server")
@@ -35,6 +39,9 @@ class _Log(logging.Handler):
 
 
 def main() -> None:
+    # Importing torch makes a million objects that live to the end. Searching them for cycles takes a fifth of the time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     handler = _Log()
     for package in ("fedids", "fedids_server", "fedids_client", "fedids_sim", "fedids_cli"):
         logging.getLogger(package).addHandler(handler)

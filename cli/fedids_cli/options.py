@@ -1,10 +1,11 @@
 """Options that several commands share. None stands for "not given", so that CONFIG or a default applies."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from fedids.errors import UserError
 from fedids.models import MODELS
 
 Config = Annotated[Path | None, Argument(help="A YAML file of settings. An option overrides it.", show_default=False)]
@@ -33,9 +34,34 @@ SecureAggregation = Annotated[
     bool | None, Option("--secure-aggregation", help="Let the coordinator see only the sum of the updates.")
 ]
 Seed = Annotated[int | None, Option(metavar="N", help="The same seed gives the same result. [default: 0]")]
-Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu or cuda. [default: auto]")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"] | None, Option(metavar="NAME", help="auto, cpu or cuda. [default: auto]")
+]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write the run. [default: runs/DATE-TIME]")]
 
+
+def share(given: float | None) -> float | None:
+    if given is not None and not 0 <= given <= 0.5:
+        raise UserError(f"{given:g} is not a share from 0 to 0.5: write one in a thousand as 0.001.")
+    return given
+
+
+UnknownBudget = Annotated[
+    float | None,
+    Option(
+        metavar="RATE",
+        callback=share,
+        help="The share of benign flows that may be called unknown; 0 for none. [default: 0.001]",
+    ),
+]
+FalsePositiveBudget = Annotated[
+    float | None,
+    Option(
+        metavar="RATE",
+        callback=share,
+        help="The share of benign flows that may be called attacks. [default: whichever is the more likely]",
+    ),
+]
 AssumeBenign = Annotated[bool | None, Option("--assume-benign", help="Take unlabelled flows as normal traffic.")]
 Columns = Annotated[Path | None, Option(metavar="FILE", help="A YAML map of your own table's columns.")]
 ReadingConfig = Annotated[
