@@ -1,0 +1,87 @@
+"""`fedids evaluate`, with its tests of noise and evasion."""
+
+import json
+
+import numpy as np
+import pytest
+
+from fedids.assessment import calibration_error
+from fedids.detection.verdicts import judge
+from fedids.evasion import delayed, padded
+from fedids.flows.schemas import CIC, SCHEMAS
+from fedids_sim.synthetic_meter import MOST_PACKETS, measure_packets
+
+
+@pytest.fixture(scope="module")
+def figures(trained, run):
+    return json.loads(run("evaluate", trained.model, trained.flows, "--json", "--noise", "--unknown-budget", 0.05))
+
+
+def test_classification_figures_are_the_classifiers_own(figures, model, flows):
+    assert figures["accuracy"] == (judge(model.detector, flows.values).classes == flows.labels).mean() > 0.9
+    assert figures["with_unknown"]["false_positive_rate"] > figures["false_positive_rate"]
+    assert figures["synthetic"]
+
+
+def test_precision_is_given_at_a_realistic_share_of_attacks(figures):
+    caught, false = 0.01 * figures["attack_recall"], 0.99 * figures["false_positive_rate"]
+    assert figures["alerts"]["precision_at_attack_share"] == pytest.approx(caught / (caught + false))
+
+
+def test_a_higher_threshold_trades_recall_and_doubt_buys_accuracy(figures):
+    for key in ("attack_recall", "false_positive_rate"):
+        rates = [point[key] for point in figures["thresholds"]]
+        assert rates == sorted(rates, reverse=True) and rates[0] > rates[-1]
+    assert figures["uncertainty"][1]["accuracy_of_the_rest"] > figures["accuracy"]
+    assert figures["calibration_error"] < 0.015
+
+
+def test_the_calibration_error_is_the_gap_between_confidence_and_accuracy():
+    confidences, right = np.repeat([0.7, 1.0], 10), np.array([True] * 5 + [False] * 5 + [True] * 9 + [False])
+    assert calibration_error(confidences, right) == pytest.approx((0.2 + 0.1) / 2)
+
+
+def test_noise_costs_little_and_evasion_costs_more(figures):
+    none, *noisy, _, padding, _, delay = figures["robustness"]
+    assert none["recall"] == figures["attack_recall"]
+    assert all(abs(tried["f1"] - none["f1"]) < 0.01 for tried in noisy)
+    assert max(padding["recall"], delay["recall"]) < none["recall"]
+
+
+def test_the_tables_say_the_same(trained, run, figures):
+    text = run("evaluate", trained.model, trained.flows, "--noise", "--attack-share", 0.001)
+    assert f"trained on synthetic flows, is right on {figures['accuracy']:.2%} of 6,000 flows" in text
+    assert all(words in text for words in ("Precision if 0.1% are attacks", "calibration error", "10 times slower"))
+
+
+def test_benign_flows_alone_can_be_scored(trained, run, tmp_path):
+    (tmp_path / "normal.csv").write_bytes(trained.header + b"".join(x for x in trained.lines[:300] if b"BENIGN" in x))
+    assert "n/a" in run("evaluate", trained.model, tmp_path / "normal.csv", "--noise")
+
+
+def test_evasion_gives_what_a_meter_measures_of_the_changed_packets():
+    random, shape = np.random.default_rng(0), (200, MOST_PACKETS)
+    forward = (np.arange(MOST_PACKETS) % 2 == 0) | (random.random(shape) < 0.2)
+    packets, sizes, gaps = (
+        random.integers(4, MOST_PACKETS, 200),
+        random.uniform(1, 900, shape),
+        random.uniform(1, 900, shape),
+    )
+
+    def meter(sizes, gaps):
+        found = measure_packets(packets=packets, forward=forward, sizes=sizes, gaps=gaps)
+        return np.array([found.get(feature.name, np.zeros(200)) for feature in CIC.features], np.float32).T
+
+    np.testing.assert_allclose(delayed(meter(sizes, gaps), CIC, 3), meter(sizes, 3 * gaps), rtol=1e-4)
+    found, measured = padded(meter(sizes, gaps), CIC, 50), meter(sizes + 50 * forward, gaps)
+    for n, feature in enumerate(CIC.features):
+        np.testing.assert_allclose(found[:, n], measured[:, n], rtol=0.1, err_msg=feature.name)
+
+
+@pytest.mark.parametrize("schema", SCHEMAS.values(), ids=SCHEMAS)
+def test_an_attacker_only_adds_and_only_to_its_own_side(schema):
+    values = np.random.default_rng(0).uniform(1, 100, (50, len(schema.features))).astype(np.float32)
+    for changed in (padded(values, schema, 10), delayed(values, schema, 2)):
+        moved = [f for n, f in enumerate(schema.features) if (changed[:, n] != values[:, n]).any()]
+        assert moved and all(feature.kind in ("amount", "signature") for feature in moved)
+        assert not any(f.unit == "bytes" and f.name.lower().startswith(("bwd", "d")) for f in moved)
