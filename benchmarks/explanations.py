@@ -1,0 +1,84 @@
+"""On test flows of the CIC sample: whether budgets are kept, confidence is calibrated, explanations are faithful,
+and verdicts survive noise and evasion.
+
+python benchmarks/explanations.py DATA
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from federated_model import CIC_SAMPLE, load, print_means, train
+
+from fedids.assessment import assess
+from fedids.detection.budgets import judge_within
+from fedids.detection.verdicts import UNKNOWN
+from fedids.explaining.features import TOP, shapley_values
+from fedids.flows.table import Flows
+from fedids.model_file import TrainedModel
+from fedids.robustness import disturb
+
+BUDGETS = (0.001, 0.01, 0.03)
+EXPLAINED = 100
+
+
+def falls(model: TrainedModel, test: Flows, seed: int) -> list[float]:
+    """How far the scores of random alerts fall when their top features, or random ones, are reset to typical values."""
+    judge, random, typical = judge_within(model, unknown=0), np.random.default_rng(seed), model.calibration.typical
+    before = judge(test.values)
+    rows = random.choice(np.flatnonzero(before.classes > 0), EXPLAINED, replace=False)
+    effects = shapley_values(model.detector, torch.from_numpy(test.values[rows]), typical).numpy()
+    found = []
+    for ranks in (effects, random.random(effects.shape)):
+        values, chosen = test.values.copy(), np.argsort(-ranks)[:, :TOP]
+        values[rows[:, None], chosen] = typical.numpy()[chosen]
+        found.append(float((before.scores - judge(values).scores)[rows].mean()))
+    return found
+
+
+def time_command(model: TrainedModel, flows: Path) -> None:
+    """Row 20 of the file is among a flood's flows, so it has neighbours, and PyG is imported."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model").write_bytes(model.to_bytes())
+        command = [Path(sys.executable).with_name("fedids"), "explain", "model", flows.resolve(), "--row", "20"]
+        began = time.perf_counter()
+        said = subprocess.run([*command, "--out", "page.html"], cwd=folder, check=True, capture_output=True).stdout
+    assert b"GNNExplainer" in said
+    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    print(f"\nThe whole command, with its page: {time.perf_counter() - began:.1f} s, of which {cpu:.1f} s of CPU.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    settings, dataset = load(data=[options.data / CIC_SAMPLE])
+    budgets, robustness, errors, faithful = defaultdict(list), defaultdict(list), [], []
+    for seed in range(options.seeds):
+        model, division = train(settings, dataset, seed)
+        test, benign = division.test, division.test.labels == 0
+        for budget in BUDGETS:
+            unknown = judge_within(model, unknown=budget)(test.values).classes == UNKNOWN
+            attack = judge_within(model, unknown=0, false_positives=budget)(test.values).classes > 0
+            budgets[f"{budget:g}"].append([unknown[benign].mean(), attack[benign].mean(), attack[~benign].mean()])
+        errors.append([assess(judge_within(model, unknown=0), test, 0.01)["calibration_error"]])
+        faithful.append(falls(model, test, seed))
+        for tried in disturb(model.detector, test):
+            robustness[tried["change"]].append([tried["recall"], tried["f1"]])
+    print_means("budget", ["benign called unknown", "benign called attack", "attacks caught"], budgets, ".3%")
+    print_means("", ["expected calibration error"], {"test flows": errors}, ".4f")
+    print_means("", ["top 5 reset", "5 random reset"], {"fall in score": faithful}, ".3f")
+    print_means("change", ["recall", "F1"], robustness, ".2%")
+    time_command(model, options.data / "exporters/cic-ids2017-with-addresses-ddos.csv")
+
+
+if __name__ == "__main__":
+    main()

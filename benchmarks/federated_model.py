@@ -1,0 +1,41 @@
+"""The default federated model, trained and calibrated as `fedids simulate` does it, for the benchmarks of detection."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from fedids.devices import choose_device, cores
+from fedids.flows.reading import Reading
+from fedids.model_file import Card, TrainedModel
+from fedids.progress import Bars
+from fedids_server.start import first_detector
+from fedids_sim.dataset import Dataset, Division, load_dataset
+from fedids_sim.federation import federate
+from fedids_sim.settings import SimulationSettings
+
+CIC_SAMPLE = "cic-ids2017/sample.csv.gz"
+
+
+def load(**options: object) -> tuple[SimulationSettings, Dataset]:
+    settings = SimulationSettings.load(None, options)
+    return settings, load_dataset(settings, Reading(), Bars())
+
+
+def train(
+    settings: SimulationSettings, dataset: Dataset, seed: int, without: int = -1
+) -> tuple[TrainedModel, Division]:
+    """The class `without` is kept from training and from calibration, but stays among the test flows."""
+    settings, division = settings.changed(seed=seed), dataset.divide(settings.split, settings.sites, seed)
+    sites = {name: flows.take(np.flatnonzero(flows.labels != without)) for name, flows in division.sites.items()}
+    held_out = division.validation.take(np.flatnonzero(division.validation.labels != without))
+    detector = first_detector(settings, held_out.schema.name, held_out.classes, None).to(choose_device("cpu"))
+    with ThreadPoolExecutor(cores()) as pool:
+        _, calibration = federate(detector, sites, held_out, settings, pool, lambda progress: None, calibrate=True)
+    return TrainedModel(Card(blueprint=detector.blueprint), detector, calibration), division
+
+
+def print_means(title: str, columns: list[str], rows: dict[str, list[list[float]]], form: str = ".1%") -> None:
+    """Each row holds a list of figures for each seed."""
+    print(f"\n| {title} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+    for name, seeds in rows.items():
+        print(f"| {name} |", " | ".join(f"{mean:{form}}" for mean in np.mean(seeds, 0)), "|", flush=True)
