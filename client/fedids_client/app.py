@@ -6,7 +6,7 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
-from fedids.calibration.questions import CalibrationRequest, may_ask, pack_tensors, read_tensors
+from fedids.calibration.questions import CalibrationRequest, joined, read_tensors
 from fedids.errors import UserError
 from fedids.messages import (
     Code,
@@ -75,14 +75,19 @@ def client_app(site: Site) -> ClientApp:
     @app.query("calibrate")
     def calibrate(message: Message, context: Context) -> Message:
         request = read_body(message, CalibrationRequest)
-        if not may_ask(request.plan):
+        if request.plan.training.epsilon:
             raise Refusal(Code.STATISTICS_NOT_SHARED, "this run's privacy does not cover calibration.")
         site.approve(request)
         detector = site.learner(request.plan.blueprint).detector
         given = read_tensors(message, request.shapes(detector))
         detector.load_weights(given["weights"])
         answer = site.respondent().answer(request.question, given, detector)
-        return Message(pack_tensors(answer, request.question.answered(detector)), reply_to=message)
+        vector = joined(answer, request.question.answered(detector))
+        if not request.plan.training.secure_aggregation:
+            return Message(pack(state=State(vector)), reply_to=message)
+        assert site.masks is not None
+        masked = site.masks.masked_answer(request, joined(given, request.shapes(detector)), vector)
+        return Message(pack(masked=masked), reply_to=message)
 
     @app.query("finish")
     def finish(message: Message, context: Context) -> Message:

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric import ec, x25519
 from numpy.typing import NDArray
+from torch import Tensor
 
+from fedids.calibration.questions import MASKED_UNIT, CalibrationRequest
 from fedids.messages import Code, Refusal, TrainRequest
 from fedids.optimiser import State
 from fedids.privacy.masking import Seat, mask
@@ -44,14 +46,25 @@ class Masks:
 
     def masked(self, request: TrainRequest, start: State, train: Callable[[], State]) -> NDArray[np.uint64]:
         """Check the round, and only then train."""
-        own, roster = self._seat, request.roster
-        if own is None or own not in roster or len({seat.name for seat in roster}) < len(roster):
-            raise Refusal(Code.MALFORMED, "the roster repeats a site, or lacks this one's present key.")
-        self._check_partners([seat for seat in roster if seat != own])
-        self._answer_once(f"{request.run}:{request.round}")
+        roster = request.roster
+        own = self._join(roster, f"{request.run}:{request.round}")
         share = shares([seat.flows for seat in roster])[roster.index(own)]
         occasion = request.model_dump_json(exclude={"batch", "roster"}).encode()
         return mask(train(), start, share=share, key=self._key, own=own, roster=roster, occasion=occasion)
+
+    def masked_answer(self, request: CalibrationRequest, given: Tensor, answer: Tensor) -> NDArray[np.uint64]:
+        own = self._join(request.roster, f"{request.occasion}:calibration")
+        occasion = request.model_dump_json().encode() + given.numpy().tobytes()
+        part, nothing = State(answer / MASKED_UNIT), State(answer.new_zeros(len(answer)))
+        return mask(part, nothing, share=1.0, key=self._key, own=own, roster=request.roster, occasion=occasion)
+
+    def _join(self, roster: tuple[Seat, ...], round: str) -> Seat:
+        own = self._seat
+        if own is None or own not in roster or len({seat.name for seat in roster}) < len(roster):
+            raise Refusal(Code.MALFORMED, "the roster repeats a site, or lacks this one's present key.")
+        self._check_partners([seat for seat in roster if seat != own])
+        self._answer_once(round)
+        return own
 
     def _check_partners(self, partners: list[Seat]) -> None:
         if len(partners) < self.min_partners:

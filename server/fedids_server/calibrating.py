@@ -2,36 +2,46 @@
 
 From three answers up, no one site can outweigh the rest. A hostile site can still pass off its own attacks as benign
 traffic, and can move a threshold so that between about a quarter of the budget and twice the budget is spent.
+Secure aggregation hides the single answers, and so turns these limits off.
 """
 
 import logging
-from collections.abc import Collection
+import secrets
+from collections.abc import Callable, Collection, Mapping
+from typing import TypeVar
 
 import torch
+from flwr.app import Message, RecordDict
 from torch import Tensor
 
 from fedids.calibration.fitting import calibrate
 from fedids.calibration.questions import (
     CALIBRATE,
     FULL_SAY,
+    MASKED_UNIT,
     MOST_FLOWS,
     CalibrationRequest,
     Question,
     Shapes,
     Tensors,
-    may_ask,
-    pack_tensors,
+    joined,
+    parted,
     read_tensors,
+    size_of,
 )
 from fedids.calibration.record import Calibration
 from fedids.calibration.tails import is_tail
 from fedids.detector import Detector
-from fedids.messages import Code, Plan, Refusal
+from fedids.messages import Code, Plan, Refusal, pack, read_masked
+from fedids.optimiser import State
+from fedids.privacy.masking import unmask
 from fedids.shares import MAJORITY_NEEDS
 from fedids_server.defences import NORM_BOUND, shrunk
 from fedids_server.roster import Roster
 
 log = logging.getLogger(__name__)
+
+Answer = TypeVar("Answer")
 
 _ENOUGH_TO_CHECK = 1000
 """With fewer flows than this, the other sites can't tell what the largest site's tail should look like."""
@@ -40,34 +50,73 @@ _LARGEST = 1e12
 
 
 def gather(roster: Roster, plan: Plan, detector: Detector, sites: Collection[str]) -> Calibration | None:
-    """A site that misses a question is not waited for again, and one that fails a question is not heard again."""
-    if not may_ask(plan):
+    """Answers have no noise, so a private run asks for none."""
+    if plan.training.epsilon:
         return None
-    weights, awaited, failed = {"weights": detector.weights()}, set(sites), set[str]()
+    panel = _Panel(roster, plan, detector, sites)
+    return calibrate(panel.ask_masked if plan.training.secure_aggregation else panel.ask, detector, plan.training.seed)
 
-    def ask(question: Question, given: Tensors) -> Tensors:
-        request, shapes = CalibrationRequest(plan=plan, question=question), question.answered(detector)
-        replies = roster.reach(awaited, CALIBRATE, pack_tensors(weights | given, request.shapes(detector), request))
-        answers = []
-        for name in sorted(replies.keys() - failed):
-            try:
-                answers.append(checked(read_tensors(roster.accepted(replies[name]), shapes)))
-            except Refusal as refusal:
-                log.warning("%s has no part in calibration: %s.", name, refusal, extra={"site": name})
-                failed.add(name)
-        awaited.intersection_update(replies.keys() - failed)
+
+class _Panel:
+    """A site that misses a question is not waited for again, and one that fails a question is not heard again."""
+
+    def __init__(self, roster: Roster, plan: Plan, detector: Detector, sites: Collection[str]) -> None:
+        self._roster, self._plan, self._detector = roster, plan, detector
+        self._awaited, self._failed = set(sites), set[str]()
+
+    def ask(self, question: Question, given: Tensors) -> Tensors:
+        shapes = question.answered(self._detector)
+        content = self._content(CalibrationRequest(plan=self._plan, question=question), given)
+        replies = self._roster.reach(self._awaited, CALIBRATE, content)
+        answers = self._read(replies, lambda reply: checked(read_tensors(reply, shapes)))
+        self._awaited &= replies.keys() - self._failed
         return add_up(answers, shapes)
 
-    return calibrate(ask, detector, plan.training.seed)
+    def ask_masked(self, question: Question, given: Tensors) -> Tensors:
+        """A sum needs every site of its roster, so it is asked for again without those that failed."""
+        shapes = question.answered(self._detector)
+        size = size_of(shapes)
+        while members := [each for each in self._roster.free() if each.name not in self._failed]:
+            seats = tuple(each.greeting.seat for each in members if each.greeting.seat)
+            request = CalibrationRequest(
+                plan=self._plan, question=question, occasion=secrets.token_hex(16), roster=seats
+            )
+            replies = self._roster.exchange(CALIBRATE, {each.node: self._content(request, given) for each in members})
+            self._failed |= {each.name for each in members if each.node not in replies}
+            by_name = {each.name: replies[each.node] for each in members if each.node in replies}
+            masked = self._read(by_name, lambda reply: read_masked(reply, size))
+            if len(masked) == len(members):
+                total = unmask(masked, State(torch.zeros(size))).weights * MASKED_UNIT
+                try:
+                    return checked(parted(total, shapes), sites=len(members))
+                except Refusal as refusal:
+                    log.warning("Calibration is abandoned, since a masked sum holds %s.", refusal)
+                    self._failed |= by_name.keys()
+        return add_up([], shapes)
+
+    def _content(self, request: CalibrationRequest, given: Tensors) -> RecordDict:
+        return pack(
+            request, State(joined({"weights": self._detector.weights()} | given, request.shapes(self._detector)))
+        )
+
+    def _read(self, replies: Mapping[str, Message], read: Callable[[Message], Answer]) -> list[Answer]:
+        answers = []
+        for name in sorted(replies.keys() - self._failed):
+            try:
+                answers.append(read(self._roster.accepted(replies[name])))
+            except Refusal as refusal:
+                log.warning("%s has no part in calibration: %s.", name, refusal, extra={"site": name})
+                self._failed.add(name)
+        return answers
 
 
-def checked(answer: Tensors) -> Tensors:
+def checked(answer: Tensors, sites: int = 1) -> Tensors:
     for name, part in answer.items():
         kind = name.rpartition(".")[2]
-        most = {"say": FULL_SAY, "sites": 1, "counts": MOST_FLOWS}.get(kind, _LARGEST)
+        most = sites * {"say": FULL_SAY, "sites": 1, "counts": MOST_FLOWS}.get(kind, _LARGEST)
         if part.max() > most or part.min() < (-most if kind == "pull" else 0):
             raise Refusal(Code.MALFORMED, "numbers out of range")
-        if kind.endswith("_tail") and not (is_tail(part) and part[0] <= MOST_FLOWS):
+        if kind.endswith("_tail") and not (is_tail(part) and part[0] <= sites * MOST_FLOWS):
             raise Refusal(Code.MALFORMED, "counts that no flows could give")
     return answer
 

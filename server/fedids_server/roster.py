@@ -83,7 +83,7 @@ class Roster:
             self._listen()
         self._attendance.say("")
         self._started, self._newcomers = True, False
-        return [member for member in self._free() if member.name not in retired]
+        return [member for member in self.free() if member.name not in retired]
 
     def retire(self, name: str) -> None:
         """Ask this site to train no more. It still gets the final model."""
@@ -144,7 +144,7 @@ class Roster:
         until, replies = time.monotonic() + self._attendance.waiting.wait, dict[str, Message]()
         while True:
             last_try = time.monotonic() > until
-            nodes = [member.node for member in self._free() if member.name not in replies]
+            nodes = [member.node for member in self.free() if member.name not in replies]
             for node, reply in self.exchange(kind, dict.fromkeys(nodes, content)).items():
                 replies[self._name_of(node)] = reply
             absent = set(names) - replies.keys()
@@ -164,7 +164,7 @@ class Roster:
         if self._attendance.retired and len(self._attendance.active()) < sites:
             raise Exhausted
 
-    def _free(self) -> list[Member]:
+    def free(self) -> list[Member]:
         free = (self._members[node] for node in self._members.keys() - self._courier.busy)
         return sorted(free, key=lambda member: member.name)
 

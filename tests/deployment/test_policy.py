@@ -90,7 +90,7 @@ def test_a_site_keeps_only_the_planned_model(ask, tmp_path, other_model):
 
 @pytest.mark.parametrize(
     ("training", "settings"),
-    [({}, {"share_statistics": False}), ({"epsilon": 1}, {}), ({"secure_aggregation": True}, {})],
+    [({}, {"share_statistics": False}), ({"epsilon": 1}, {})],
 )
 def test_calibration_is_declined_by_choice_and_in_a_private_run(ask, training, settings):
     asked = plan().model_copy(update={"training": Training(**training)})

@@ -1,6 +1,7 @@
 """The novelty score and the thresholds: what they promise, what sites send for them, and what a hostile one can do."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +12,20 @@ import torch
 from fedids.calibration import tails
 from fedids.calibration.answers import Respondent
 from fedids.calibration.fitting import calibrate
-from fedids.calibration.questions import FULL_SAY, MOST_FLOWS, Question
+from fedids.calibration.questions import CALIBRATE, FULL_SAY, MOST_FLOWS, Question
 from fedids.detection.budgets import judge_within
 from fedids.detection.verdicts import UNKNOWN, judge
+from fedids.detector import Detector
 from fedids.errors import UserError
-from fedids.messages import Refusal
+from fedids.messages import Code, Refusal
 from fedids.model_file import load_model
 from fedids.novelty import Viewer
+from fedids_client.site import Site
 from fedids_server.calibrating import add_up, checked
+from fedids_sim.federation import federate
+from fedids_sim.grid import InProcessGrid
+from fedids_sim.settings import SimulationSettings
+from fedids_sim.synthetic import synthetic_flows
 
 
 def strange(values):
@@ -86,10 +93,38 @@ def test_a_site_says_nothing_of_a_few_flows_or_of_copies_of_one(model, benign):
 
 
 def test_no_prototype_is_a_flow(model, flows):
-    from fedids_sim.synthetic import synthetic_flows
-
     codes = model.detector.encoder(torch.from_numpy(synthetic_flows(20_000, model.card.blueprint.reading()).values))
     assert torch.cdist(model.calibration.novelty.prototypes["code"], codes).min() > 1
+
+
+def test_masked_answers_add_up_and_a_site_that_declines_is_left_out(model, benign, monkeypatch):
+    holdings = {name: benign.take(np.arange(n, 1500, 3)) for n, name in enumerate("abc")}
+    honestly, sent, ask = Site.respondent, [], InProcessGrid.pull_messages
+
+    def respondent(site):
+        if site.name == "c":
+            raise Refusal(Code.STATISTICS_NOT_SHARED)
+        return honestly(site)
+
+    def pull(grid, ids):
+        replies = ask(grid, ids)
+        sent.extend(reply for reply in replies if reply.metadata.message_type == CALIBRATE and reply.has_content())
+        return replies
+
+    monkeypatch.setattr(Site, "respondent", respondent)
+    monkeypatch.setattr(InProcessGrid, "pull_messages", pull)
+    found, held_out = [], benign.take(np.arange(1500, 3000))
+    for masked in (False, True):
+        sent.clear()
+        settings = SimulationSettings(rounds=1, secure_aggregation=masked)
+        with ThreadPoolExecutor(1) as pool:
+            detector = Detector(model.card.blueprint)
+            found.append(federate(detector, holdings, held_out, settings, pool, lambda _: None, calibrate=True)[1])
+        arrays = {name for reply in sent for record in reply.content.array_records.values() for name in record}
+        assert arrays == {"masked" if masked else "weights"}
+    plain, hidden = found
+    assert hidden.benign_flows == plain.benign_flows == 1000 and torch.equal(hidden.typical, plain.typical)
+    torch.testing.assert_close(hidden.novelty.scales, plain.novelty.scales, rtol=0.3, atol=0)
 
 
 HOSTILE = {

@@ -13,16 +13,16 @@ from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import torch
-from flwr.app import Message, RecordDict
+from flwr.app import Message
 from pydantic import Field
 from torch import Tensor
 
 from fedids.calibration.tails import RUNGS
 from fedids.config import Strict
 from fedids.detector import Detector
-from fedids.messages import Plan, Request, pack, read_state
+from fedids.messages import Request, read_state
 from fedids.novelty import MOST_PROTOTYPES, VIEWS, view_widths
-from fedids.optimiser import State
+from fedids.privacy.masking import Seat
 
 CALIBRATE = "query.calibrate"
 
@@ -32,6 +32,9 @@ MOST_FLOWS = 200_000
 """A site answers from a sample of at most this many flows."""
 FULL_SAY = 32
 """A site's say in moving a prototype is its number of flows there, up to this."""
+
+MASKED_UNIT = 2.0**20
+"""Answers are masked in this unit, so that a sum of up to a billion fits."""
 
 Tensors = dict[str, Tensor]
 Shapes = dict[str, tuple[int, ...]]
@@ -65,26 +68,31 @@ class Question(Strict):
         return {view: (count, widths[view]) for view, count in zip(VIEWS, self.prototypes, strict=True)}
 
 
-def may_ask(plan: Plan) -> bool:
-    """Answers are neither noised nor masked, so they have no place in a run that promises either."""
-    return not (plan.training.epsilon or plan.training.secure_aggregation)
-
-
 class CalibrationRequest(Request):
     """Travels with one vector: the model's weights, then what the question gives. The reply is one vector too."""
 
     question: Question
+    occasion: str = Field("0", pattern=r"^[0-9a-f]{1,32}$")
+    roster: tuple[Seat, ...] = Field((), max_length=1000)
+    """Under secure aggregation, every site that is asked on this occasion."""
 
     def shapes(self, detector: Detector) -> Shapes:
         return {"weights": (sum(weight.numel() for weight in detector.parameters()),)} | self.question.given(detector)
 
 
-def pack_tensors(tensors: Mapping[str, Tensor], shapes: Shapes, body: Strict | None = None) -> RecordDict:
-    return pack(body, State(torch.cat([tensors[name].float().flatten() for name in shapes])))
+def size_of(shapes: Shapes) -> int:
+    return sum(map(math.prod, shapes.values()))
+
+
+def joined(tensors: Mapping[str, Tensor], shapes: Shapes) -> Tensor:
+    return torch.cat([tensors[name].float().flatten() for name in shapes])
+
+
+def parted(vector: Tensor, shapes: Shapes) -> Tensors:
+    parts = vector.split([math.prod(shape) for shape in shapes.values()])
+    return {name: part.view(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
 
 
 def read_tensors(message: Message, shapes: Shapes) -> Tensors:
     """Raises a `Refusal` unless the message holds finite numbers of exactly these shapes."""
-    sizes = [math.prod(shape) for shape in shapes.values()]
-    parts = read_state(message, sum(sizes), moments=False).weights.split(sizes)
-    return {name: part.view(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+    return parted(read_state(message, size_of(shapes), moments=False).weights, shapes)

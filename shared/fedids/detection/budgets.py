@@ -10,8 +10,8 @@ from fedids.model_file import TrainedModel
 
 UNKNOWN_BUDGET = 0.001
 NO_NOVELTY = (
-    "This model has no novelty score, so no flow is called unknown. A run with differential privacy, secure "
-    "aggregation or few benign flows leaves it out: `fedids calibrate` adds one from your own traffic."
+    "This model has no novelty score, so no flow is called unknown. A private run leaves it out, as does one with too "
+    "few benign flows: `fedids calibrate` adds one from your own traffic."
 )
 
 log = logging.getLogger(__name__)
