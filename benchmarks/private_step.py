@@ -20,7 +20,7 @@ from fedids.privacy.randomness import Stream
 from fedids.settings import Architecture, RunSettings
 from fedids_sim.synthetic import synthetic_flows
 
-BATCH = 1024
+BATCH = 1000
 
 
 def ours(detector, flows):

@@ -13,7 +13,7 @@ from fedids.calibration.questions import MASKED_UNIT, CalibrationRequest
 from fedids.messages import Code, Refusal, TrainRequest
 from fedids.optimiser import State
 from fedids.privacy.masking import Seat, mask
-from fedids.shares import shares
+from fedids.shares import batches, shares
 
 
 class Masks:
@@ -48,7 +48,12 @@ class Masks:
         """Check the round, and only then train."""
         roster = request.roster
         own = self._join(roster, f"{request.run}:{request.round}")
-        share = shares([seat.flows for seat in roster])[roster.index(own)]
+        sizes, place = [seat.flows for seat in roster], roster.index(own)
+        if request.batch != batches(request.plan.training.batch, sizes)[place]:
+            raise Refusal(
+                Code.BATCH_NOT_ALLOWED, "the batch is not this site's share, so it could stand out in the sum."
+            )
+        share = shares(sizes)[place]
         occasion = request.model_dump_json(exclude={"batch", "roster"}).encode()
         return mask(train(), start, share=share, key=self._key, own=own, roster=roster, occasion=occasion)
 
@@ -60,8 +65,9 @@ class Masks:
 
     def _join(self, roster: tuple[Seat, ...], round: str) -> Seat:
         own = self._seat
-        if own is None or own not in roster or len({seat.name for seat in roster}) < len(roster):
-            raise Refusal(Code.MALFORMED, "the roster repeats a site, or lacks this one's present key.")
+        repeats = min(len({seat.name for seat in roster}), len({seat.exchange_key for seat in roster})) < len(roster)
+        if own is None or own not in roster or repeats:
+            raise Refusal(Code.MALFORMED, "the roster repeats a site or a key, or lacks this one's present key.")
         self._check_partners([seat for seat in roster if seat != own])
         self._answer_once(round)
         return own

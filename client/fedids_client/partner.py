@@ -38,9 +38,11 @@ class Partner(Site):
         if folder.ledger:
             from fedids_client.privacy import Privacy  # Opacus is slow to import
 
-            self.privacy = Privacy(folder.ledger.read().declared_flows, folder.ledger)
+            book = folder.ledger.read()
+            self.privacy = Privacy(book.declared_flows, folder.ledger)
             # Whatever in the files could stop a run stops it now, before the coordinator could see it happen.
-            read_flows(folder.data, settings.reading, purpose="evaluate")
+            if len(read_flows(folder.data, settings.reading, purpose="evaluate")) * book.delta >= 1:
+                raise UserError(f"The flows have outgrown this site's δ of {book.delta:g}: give new ones a new site.")
 
     def offer(self) -> Offer:
         return self._offer
@@ -63,8 +65,8 @@ class Partner(Site):
         return np.random.default_rng() if request.plan.training.secure_aggregation else super().random(request)
 
     def count(self, plan: Plan, weights: torch.Tensor) -> Counts:
-        if not self._folder.settings.share_counts or self._folder.settings.min_partners:
-            raise Refusal(Code.COUNTS_NOT_SHARED, "site.yaml has share_counts false, or demands secure aggregation.")
+        if not self._folder.settings.share_counts:
+            raise Refusal(Code.COUNTS_NOT_SHARED, "share_counts is false in site.yaml.")
         return super().count(plan, weights)
 
     def keep(self, plan: Plan, model: bytes) -> None:

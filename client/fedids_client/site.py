@@ -72,8 +72,8 @@ class Site:
 
     def count(self, plan: Plan, weights: torch.Tensor) -> Counts:
         """How these weights do on the site's held-out flows."""
-        if self.privacy:
-            raise Refusal(Code.COUNTS_NOT_SHARED, "counts have no noise, so a private site keeps them.")
+        if self.privacy or plan.training.secure_aggregation:
+            raise Refusal(Code.COUNTS_NOT_SHARED, "counts have neither noise nor a mask, so they stay here.")
         classes = len(plan.blueprint.classes)
         if not self.held_out:
             return Counts(confusion=[[0] * classes] * classes)

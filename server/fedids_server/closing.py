@@ -15,10 +15,11 @@ log = logging.getLogger(__name__)
 
 
 def gather_counts(roster: Roster, plan: Plan, weights: Tensor, sites: Collection[str]) -> NDArray[np.int64]:
-    """The sum of the confusion matrices of those sites that agree to send one."""
+    """The sum of the confusion matrices of those sites that agree to send one. Counts have no mask."""
     classes = len(plan.blueprint.classes)
     total = np.zeros((classes, classes), np.int64)
-    for name, reply in roster.reach(sites, EVALUATE, pack(Request(plan=plan), State(weights))).items():
+    request = pack(Request(plan=plan), State(weights))
+    for name, reply in ({} if plan.training.secure_aggregation else roster.reach(sites, EVALUATE, request)).items():
         try:
             confusion = read_body(roster.accepted(reply), Counts).confusion
             if [len(row) for row in confusion] != [classes] * classes:

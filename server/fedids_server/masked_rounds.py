@@ -1,6 +1,8 @@
 """Rounds under secure aggregation, in which the coordinator sees only the sum."""
 
 import logging
+import time
+from collections.abc import Set
 
 from fedids.errors import UserError
 from fedids.messages import TRAIN, Code, Refusal, read_masked
@@ -19,6 +21,7 @@ class MaskedRounds(Rounds):
     """A round needs every site of its roster. One that lacks a site is abandoned, and never asked for again."""
 
     _abandoned = 0
+    _left_out: Set[str] = frozenset()
 
     def next_state(self) -> State:
         try:
@@ -33,12 +36,21 @@ class MaskedRounds(Rounds):
         return state
 
     def _enough_partners(self) -> list[Member]:
+        """Every site present or, after a wait for more, those whose `min_partners` the others can meet."""
+        patience = self._roster.patience()
         while True:
-            members = self._roster.present()
-            needed = max([self._roster.quorum, *(1 + member.greeting.min_partners for member in members)])
-            if len(members) >= needed:
-                return members
-            self._roster.wait_for(needed, f"secure aggregation needs {needed} sites here, and has {len(members)}")
+            present = self._roster.present()
+            members = sorted(present, key=lambda member: member.greeting.min_partners)
+            while members and members[-1].greeting.min_partners >= len(members):
+                members.pop()
+            left_out = {member.name for member in present if member not in members}
+            if len(members) >= self._roster.quorum and (left_out <= self._left_out or time.monotonic() > patience):
+                self._left_out = left_out
+                for name in left_out:
+                    self._progress.drop(name, "the round has fewer partners than its min_partners")
+                return [member for member in present if member in members]
+            reason = f"secure aggregation needs more partners for {', '.join(sorted(left_out)) or 'a quorum'}"
+            self._roster.wait_for(max(2, self._roster.quorum), reason, patience)
 
     def _mean(self, members: list[Member]) -> State:
         seats = tuple(member.greeting.seat for member in members if member.greeting.seat)
@@ -53,6 +65,8 @@ class MaskedRounds(Rounds):
                 masked.append(read_masked(replies.pop(member.node), masked_length(self._start)))
             except Refusal as refusal:
                 faults[member.name] = str(refusal)
+                if (reply := replies.get(member.node)) and reply.has_error() and reply.error.code == Code.MALFORMED:
+                    self._roster.greet_again(member.node)  # it may have restarted unseen, with a new key for masks
         for name, reason in faults.items():
             self._progress.drop(name, reason)
         if faults:

@@ -72,6 +72,7 @@ class Roster:
         """
         self._notice()
         until, retired = 0 if self._started else math.inf, self._attendance.retired
+        patience = self.patience()
         while True:
             self._require(1)
             ready = [member.name for member in self._members.values() if member.name not in retired]
@@ -79,6 +80,8 @@ class Roster:
                 until = min(until, time.monotonic() + self._attendance.waiting.wait)
                 if time.monotonic() >= until or not self._unheard(self._attendance.admitted()):
                     break
+            elif retired and time.monotonic() > patience:
+                raise Exhausted
             self._attendance.say_who_is_missing(ready)
             self._listen()
         self._attendance.say("")
@@ -89,15 +92,24 @@ class Roster:
         """Ask this site to train no more. It still gets the final model."""
         self._attendance.retired.add(name)
 
-    def wait_for(self, sites: int, reason: str) -> None:
+    def patience(self) -> float:
+        """Until when, on the monotonic clock, it is worth waiting from now for a site that may never come."""
+        return time.monotonic() + self._attendance.waiting.wait
+
+    def wait_for(self, sites: int, reason: str, patience: float) -> None:
         """Wait a moment for more sites than the quorum."""
         self._require(sites)
         if not self._can_wait:
             raise UserError(f"Too few sites: {reason}.")
+        if self._attendance.retired and time.monotonic() > patience:
+            raise Exhausted
         if reason != self._waiting_for:
             log.info("Waiting: %s.", reason)
         self._waiting_for = reason
         self._listen()
+
+    def greet_again(self, node: int) -> None:
+        self._members.pop(node, None)
 
     def exchange(self, kind: str, contents: Mapping[int, RecordDict], needed: int = 0) -> dict[int, Message]:
         """Send each node its content, and return the replies by node. A late or lost node has none.

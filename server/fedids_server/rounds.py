@@ -1,19 +1,17 @@
 """One round: asking the sites to train, and checking what comes back."""
 
-import numpy as np
 from flwr.app import Message, RecordDict
 
 from fedids.messages import TRAIN, Code, Plan, Receipt, Refusal, TrainRequest, pack, read_body, read_state
 from fedids.optimiser import State
 from fedids.privacy.masking import Seat
-from fedids.shares import shares
+from fedids.shares import batches, shares
 from fedids_server import defences
 from fedids_server.progress import Progress
 from fedids_server.roster import Member, Roster
 from fedids_server.strategies import STRATEGIES
 from fedids_server.strategies.averaging import Round
 
-SMALLEST_BATCH = 32
 LATE = "it was late, or lost its connection"
 
 
@@ -73,7 +71,7 @@ class Rounds:
 
     def _requests(self, members: list[Member], seats: tuple[Seat, ...] = ()) -> dict[int, RecordDict]:
         sent, requests = pack(state=self._start), {}
-        for member, batch in zip(members, batches(self._training.batch, members), strict=True):
+        for member, batch in zip(members, batches(self._training.batch, [each.flows for each in members]), strict=True):
             body = TrainRequest(plan=self._plan, run=self._progress.run, round=self._number, batch=batch, roster=seats)
             requests[member.node] = pack(body)
             requests[member.node].update(sent)
@@ -94,10 +92,3 @@ class Rounds:
     def _aggregate(self, updates: list[State], weights: list[float]) -> State:
         round = Round(self._training, self._number, self._progress.state, updates, weights)
         return STRATEGIES[self._training.strategy](round)
-
-
-def batches(total: int | None, members: list[Member]) -> list[int]:
-    """Each site's flows a step. Sites take the same number of steps, so a batch follows its site's weight."""
-    sizes = [member.flows for member in members]
-    total = total or int(np.clip(sum(sizes) // 96, 256, 4096))
-    return [max(SMALLEST_BATCH, round(total * share)) for share in shares(sizes)]

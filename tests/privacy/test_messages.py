@@ -128,6 +128,13 @@ def test_masks_cancel_to_the_plain_sum_at_any_size_and_hide_each_part(sizes):
     assert unmask(masked[1:], start).weights.abs().median() > 100
 
 
+def test_a_partner_that_copies_anothers_key_cancels_no_mask():
+    identity, (a, b) = ec.generate_private_key(ec.SECP384R1()), [x25519.X25519PrivateKey.generate() for _ in range(2)]
+    roster = [Seat.signed(name, 1, key, identity) for name, key in zip("abc", (a, b, a), strict=True)]
+    nothing = State(torch.zeros(100))
+    assert mask(nothing, nothing, share=1, key=b, own=roster[1], roster=roster, occasion=b"").all()
+
+
 @pytest.fixture
 def partners(tmp_path):
     federation = Federation(tmp_path)
@@ -136,7 +143,7 @@ def partners(tmp_path):
         for other in folders:
             if other is not folder:
                 folder.trust(other.public_key)
-    masked, asked = plan(secure_aggregation=True, local_steps=1), [Asked(folder) for folder in folders]
+    masked, asked = plan(secure_aggregation=True, local_steps=1, batch=96), [Asked(folder) for folder in folders]
     return folders, asked, masked, tuple(each.seat(masked) for each in asked)
 
 
@@ -151,6 +158,7 @@ def test_a_site_refuses_rosters_that_would_expose_it(partners):
         ((*roster[:2], roster[2].model_copy(update={"flows": 1})), Code.UNTRUSTED_PARTNER),
     ]:
         assert a.train(masked, roster=seats).error.code == code
+    assert a.train(masked, roster=roster, round=2, batch=8192).error.code == Code.BATCH_NOT_ALLOWED
     assert a.train(plan()).error.code == Code.MASKING_REQUIRED
     assert a(EVALUATE, pack(Request(plan=masked), State(start_of(masked).weights))).error.code == Code.COUNTS_NOT_SHARED
     assert list(a.train(masked, roster=roster).content["state"]) == ["masked"]
@@ -168,7 +176,7 @@ def test_masks_cancel_only_if_all_were_told_the_same(partners):
         {"round": 99},
         {"roster": roster[::-1]},
         {"start": State(start.weights + 1e-3, start.moments)},
-        {"plan": plan(secure_aggregation=True, local_steps=1, learning_rate=1e-9)},
+        {"plan": plan(secure_aggregation=True, local_steps=1, batch=96, learning_rate=1e-9)},
     ]
     for round, lie in enumerate(lies, 1):
         told = {"plan": masked, "roster": roster, "round": round}

@@ -2,10 +2,12 @@
 
 import io
 
+import numpy as np
 import pytest
 import torch
 
 from fedids.detector import Blueprint, Detector
+from fedids.devices import choose_device
 from fedids.flows.reading import Reading
 from fedids.flows.schemas import CIC
 from fedids.models import MODELS
@@ -77,6 +79,18 @@ def test_it_holds_at_any_weights_that_a_coordinator_sends(model):
             parameter.data = torch.randn(parameter.shape, generator=random) * scale
         assert gradient_sum(detector, flows).isfinite().all()
         assert all(gradient_sum(detector, flows.take([row])).norm() <= CLIPPING_NORM * (1 + 1e-4) for row in (0, 5))
+
+
+@pytest.mark.parametrize("model", PRIVATE_MODELS)
+def test_weights_that_magnify_rounding_do_not_let_one_flow_move_the_others(model):
+    choose_device("cpu")
+    detector, flows = private_detector(model), synthetic_flows(520, Reading())
+    last = detector.network.classify
+    last.weight.data[:] = torch.randn(last.in_features, generator=torch.Generator().manual_seed(0)) * 1e7
+    last.weight.data[1::2] = last.weight.data[1::2].nextafter(torch.tensor(torch.inf))
+    for size in (3, 7, 31, 255, 513):
+        with_it, without = (gradient_sum(detector, flows.take(np.arange(first, size))) for first in (0, 1))
+        assert (with_it - without).norm() <= CLIPPING_NORM * (1 + 1e-3)
 
 
 def test_an_empty_sample_gives_zeros():

@@ -49,10 +49,12 @@ def test_a_private_masked_run_outlives_a_killed_site_and_a_spent_one(tmp_path):
     assert "ledger" in refusal("client", "run", tmp_path / "a")
 
 
-def test_a_run_ends_when_its_only_site_is_spent(tmp_path):
+def test_a_run_ends_when_the_only_site_that_came_is_spent(tmp_path):
     with Federation(tmp_path) as federation:
         federation.add_site("a", epsilon_limit=2.5)
-        server = federation.start_server("--epsilon", 3, "--rounds", 60, "--out", tmp_path / "run")
+        federation.add_site("absent")
+        options = ["--epsilon", 3, "--rounds", 60, "--quorum", 1, "--wait", 1, "--out", tmp_path / "run"]
+        server = federation.start_server(*options)
         site = federation.start_site("a")
         assert "too few sites have privacy left" in server.ends()
         site.ends()

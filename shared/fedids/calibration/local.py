@@ -28,7 +28,8 @@ def recalibrated(model: TrainedModel, flows: Flows, *, refit: bool) -> TrainedMo
         raise UserError("Too few of these benign flows differ from each other: give a longer stretch of traffic.")
     if benign == len(flows):  # without attacks, the loss would only ever ask for more confidence
         found = replace(found, temperature=old.temperature if old else 1.0)
-    return replace(model, calibration=found)
+    uncovered = model.card.privacy.model_copy(update={"epsilon": None, "delta": None})  # these figures have no noise
+    return replace(model, card=model.card.model_copy(update={"privacy": uncovered}), calibration=found)
 
 
 def describe(before: TrainedModel, after: TrainedModel) -> list[str]:

@@ -31,13 +31,14 @@ def can_clip(network: Network) -> bool:
     return not network.uses_graph and all(type(layer) in (nn.Linear, nn.LayerNorm) for layer in owners)
 
 
-def clipped_sum(network: Network, code: Tensor, labels: Tensor, *, norm: float) -> Tensor:
-    """One vector, in the order of `network.parameters()`."""
+def clipped_sum(network: Network, code: Tensor, labels: Tensor, *, norm: float, flows: int | None = None) -> Tensor:
+    """One vector, in the order of `network.parameters()`. Rows past the first `flows` are padding."""
     pieces = dict(_pieces(network, code, labels))
     squares = torch.stack([piece.squared_norms() for piece in pieces.values()]).sum(0)
     usable = squares < _TOO_LARGE
+    usable[len(code) if flows is None else flows :] = False
     factors = (norm * squares[usable].rsqrt()).clamp_(max=1)
-    rows = slice(None) if usable.all() else usable
+    rows = slice(flows) if usable[:flows].all() else usable
     return torch.cat([pieces[parameter].total(rows, factors).flatten() for parameter in network.parameters()])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +12,9 @@ from fedids.privacy.clipping import can_clip, clipped_sum
 from fedids.privacy.randomness import Stream
 
 CLIPPING_NORM = 1.0
-_FLOWS_AT_ONCE = 1024
+_FLOWS_AT_ONCE = 512
+"""Always this many, with padding. Kernels round differently for each shape, and a coordinator can send weights that
+magnify rounding: one flow more would then change the gradients of the others."""
 
 
 def gradient_sum(detector: Detector, flows: Flows) -> Tensor:
@@ -19,10 +22,10 @@ def gradient_sum(detector: Detector, flows: Flows) -> Tensor:
     assert can_clip(detector.network)
     total = torch.zeros(sum(p.numel() for p in detector.parameters()), dtype=torch.float64, device=detector.device)
     for start in range(0, len(flows), _FLOWS_AT_ONCE):
-        part = slice(start, start + _FLOWS_AT_ONCE)
-        code = detector.encoder(torch.from_numpy(flows.values[part]).to(detector.device))
-        labels = torch.from_numpy(flows.labels[part]).to(detector.device, torch.long)
-        total += clipped_sum(detector.network, code, labels, norm=CLIPPING_NORM)
+        rows = np.arange(start, start + _FLOWS_AT_ONCE).clip(max=len(flows) - 1)
+        code = detector.encoder(torch.from_numpy(flows.values[rows]).to(detector.device))
+        labels = torch.from_numpy(flows.labels[rows]).to(detector.device, torch.long)
+        total += clipped_sum(detector.network, code, labels, norm=CLIPPING_NORM, flows=len(flows) - start)
     return total
 
 

@@ -6,6 +6,7 @@ roster means anything. No message ever opens a mask: if a site drops out, that r
 """
 
 import hashlib
+import json
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
@@ -76,7 +77,9 @@ def mask(
     for partner in roster:
         if partner != own:
             secret = key.exchange(x25519.X25519PublicKey.from_public_bytes(bytes.fromhex(partner.exchange_key)))
-            stream = Stream(HKDF(hashes.SHA256(), 32, salt=None, info=binding.digest()).derive(secret))
+            # Naming the pair stops a partner from copying another's key, so that two masks cancel each other.
+            pair = json.dumps(sorted([own.name, partner.name])).encode()
+            stream = Stream(HKDF(hashes.SHA256(), 32, salt=None, info=binding.digest() + pair).derive(secret))
             (np.add if own.name < partner.name else np.subtract)(words, stream.words(len(words)), out=words)
     return words
 
