@@ -49,13 +49,13 @@ def client_app(site: Site) -> ClientApp:
 
     @app.query("hello")
     def hello(message: Message, context: Context) -> Message:
-        request = read_body(message, Request)
+        request = site.read(message, Request)
         site.approve(request)
         return Message(pack(site.greet(request.plan)), reply_to=message)
 
     @app.train()
     def train(message: Message, context: Context) -> Message:
-        request = read_body(message, TrainRequest)
+        request = site.read(message, TrainRequest)
         site.approve(request)
         start = state_in(message, request, moments=request.plan.training.syncs_moments)
         if not request.plan.training.secure_aggregation:

@@ -6,12 +6,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from flwr.app import Message
 
 from fedids.calibration.answers import Respondent
 from fedids.detection.verdicts import judge
 from fedids.detector import Blueprint
 from fedids.flows.table import Flows
-from fedids.messages import Code, Counts, Greeting, Offer, Plan, Receipt, Refusal, Request, TrainRequest
+from fedids.messages import (
+    Body,
+    Code,
+    Counts,
+    Greeting,
+    Offer,
+    Plan,
+    Receipt,
+    Refusal,
+    Request,
+    TrainRequest,
+    read_body,
+)
 from fedids.metrics import count_confusion
 from fedids.optimiser import State
 from fedids.training import Learner
@@ -35,6 +48,10 @@ class Site:
         """If set, nothing of the site's flows leaves it but by DP-SGD."""
         self.masks: Masks | None = None
         self._respondent: Respondent | None = None
+
+    def read(self, message: Message, kind: type[Body]) -> Body:
+        """The request in a message. A plan for anything but a detector of flows is malformed."""
+        return read_body(message, kind)
 
     def approve(self, request: Request) -> None:
         """Raise a `Refusal` for a request that this site will not serve. It is called before any work."""

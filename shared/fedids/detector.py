@@ -34,6 +34,9 @@ class Blueprint(Strict):
             raise ValueError(f"classes must start with {BENIGN}, and must not repeat")
         return self
 
+    def build(self) -> "Detector":
+        return Detector(self)
+
     def reading(self, base: Reading | None = None) -> Reading:
         """How to read flows for this detector, keeping the label and column maps of `base`."""
         fixed = {"schema_name": self.schema_name, "classes": self.classes, "binary": False}

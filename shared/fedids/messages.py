@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, RecordDict
 from numpy.typing import NDArray
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, SerializeAsAny
 
 from fedids import __version__
 from fedids.config import Strict
@@ -76,7 +76,7 @@ class Plan(Strict):
     """What the federation is to train, and how."""
 
     version: str = Field(__version__, max_length=40)
-    blueprint: Blueprint
+    blueprint: SerializeAsAny[Blueprint]
     training: Training
 
 

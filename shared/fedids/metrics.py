@@ -28,7 +28,7 @@ def measure(flows: Flows, verdicts: Verdicts) -> Figures:
     if (labels == SOME_ATTACK).any():
         labels, predicted, classes = (labels != 0) * 1, (predicted != 0) * 1, BINARY_CLASSES
     confusion = count_confusion(labels, predicted, len(classes))
-    return confusion_figures(confusion, classes) | _ranking_figures(labels != 0, verdicts.scores)
+    return confusion_figures(confusion, classes) | ranking_figures(labels != 0, verdicts.scores)
 
 
 def count_confusion(labels: NDArray[np.integer], predicted: NDArray[np.integer], classes: int) -> NDArray[np.int64]:
@@ -64,7 +64,7 @@ def confusion_figures(confusion: NDArray[np.int64], classes: tuple[str, ...]) ->
     }
 
 
-def _ranking_figures(attack: NDArray[np.bool_], scores: NDArray[np.float64]) -> Figures:
+def ranking_figures(attack: NDArray[np.bool_], scores: NDArray[np.float64]) -> Figures:
     if attack.all() or not attack.any():
         return {
             "auc": None,

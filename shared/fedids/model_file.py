@@ -19,6 +19,7 @@ from fedids.privacy.statement import Statement
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 30
 _KEY = "fedids"  # one key, because safetensors writes several in no fixed order
+_KINDS = {"flows": "fedids detect", "attack graphs": "fedids attack-graph trace", "hosts": "fedids hosts rank"}
 
 
 class Card(Strict):
@@ -45,12 +46,12 @@ class TrainedModel:
         return safetensors.torch.save(tensors, {_KEY: self.card.model_dump_json()})
 
 
-def load_model(path: Path) -> TrainedModel:
+def load_model(path: Path, kind: str = "flows", form: type[Card] = Card) -> TrainedModel:
     if path.is_dir():
         raise UserError(f"{path} is a folder: name the model file, such as {path / 'model.safetensors'}.")
     if not path.exists():
         raise UserError(f"There is no model at {path}: check the path, or train one with `fedids simulate`.")
-    return _load(path, str(path))
+    return _load(path, str(path), kind, form)
 
 
 def model_from_bytes(content: bytes, source: str) -> TrainedModel:
@@ -60,7 +61,7 @@ def model_from_bytes(content: bytes, source: str) -> TrainedModel:
         return _load(path, source)
 
 
-def _load(path: Path, source: str) -> TrainedModel:
+def _load(path: Path, source: str, kind: str = "flows", form: type[Card] = Card) -> TrainedModel:
     damaged = UserError(f"{source} is not a whole fedids model: name the model.safetensors that a run wrote.")
     if path.stat().st_size > MAX_BYTES:
         raise damaged
@@ -70,8 +71,10 @@ def _load(path: Path, source: str) -> TrainedModel:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if written["format_version"] > FORMAT_VERSION:
             raise UserError(f"{source} was written by a newer fedids: upgrade this one to read it.")
-        card = validate(Card, written, source)
-        detector = Detector(card.blueprint)
+        if (held := dict(written["blueprint"]).get("kind", "flows")) != kind:
+            raise UserError(f"{source} is a model of {held}, not of {kind}: use it with `{_KINDS[held]}`.")
+        card = validate(form, written, source)
+        detector = card.blueprint.build()
         calibration = take_calibration(tensors, detector)
         detector.load_state_dict(tensors)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError):

@@ -108,23 +108,8 @@ class Training(Strict):
 Part = TypeVar("Part", bound=Strict)
 
 
-class RunSettings(Reading, Architecture, Training):
-    """The settings that simulated and real runs share."""
-
-    test: Paths = ()
-    init: UserPath | None = None
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    out: UserPath | None = None
-
-    @model_validator(mode="after")
-    def _keep_flows_apart_when_private(self) -> Self:
-        private = MODELS[self.model].private
-        if self.epsilon and (private is None or (private.get("anchors") and not self.anchors)):
-            raise ValueError(
-                f"{self.model} can't train privately as it is: in a graph of flows one flow changes the gradients of "
-                "others, which breaks the guarantee. Use gat with anchors above 0, as is its private default"
-            )
-        return self
+class Loadable(Strict):
+    """Settings that come from CONFIG and from options."""
 
     @classmethod
     def load(cls, config: Path | None, options: Mapping[str, Any]) -> Self:
@@ -141,3 +126,22 @@ class RunSettings(Reading, Architecture, Training):
 
     def changed(self, **changes: Any) -> Self:
         return validate(type(self), self.model_dump(exclude_unset=True) | changes, "")
+
+
+class RunSettings(Reading, Architecture, Training, Loadable):
+    """The settings that simulated and real runs share."""
+
+    test: Paths = ()
+    init: UserPath | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    out: UserPath | None = None
+
+    @model_validator(mode="after")
+    def _keep_flows_apart_when_private(self) -> Self:
+        private = MODELS[self.model].private
+        if self.epsilon and (private is None or (private.get("anchors") and not self.anchors)):
+            raise ValueError(
+                f"{self.model} can't train privately as it is: in a graph of flows one flow changes the gradients of "
+                "others, which breaks the guarantee. Use gat with anchors above 0, as is its private default"
+            )
+        return self

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fedids.detector import Blueprint, Detector
+from fedids.detector import Blueprint
 from fedids.flows.table import Flows
 from fedids.graphs import isolate
 from fedids.optimiser import State, adam_step, learning_rates
@@ -22,7 +22,7 @@ class Learner:
     """A detector whose parameters are views of one vector. It keeps nothing from one round to the next."""
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
-        self.detector = Detector(blueprint).to(device)
+        self.detector = blueprint.build().to(device)
         self.parameters = list(self.detector.parameters())
         self.weights = self.detector.weights().to(device)
         torch.nn.utils.vector_to_parameters(self.weights, self.parameters)
