@@ -1,0 +1,124 @@
+"""A whole model of nodes: the fixed code, the pooling and a network, and its place in a model file."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import Field
+from torch import Tensor, nn
+
+from fedids.detector import Blueprint, Detector
+from fedids.devices import choose_device
+from fedids.encoding import Encoder
+from fedids.flows.reading import ClassName, SchemaName
+from fedids.flows.schema import BINARY_CLASSES, Schema
+from fedids.flows.schemas import SCHEMAS
+from fedids.model_file import Card, load_model
+from fedids.nodes.pooling import Pooling, add_up
+from fedids.nodes.settings import MAX_PERIOD, MIN_PERIOD, NodeArchitecture
+from fedids.nodes.snapshots import Snapshot
+
+Kind = Literal["attack graphs", "hosts"]
+
+BUCKETS = 256
+"""How many inputs an attack graph's words are hashed into."""
+MEASUREMENTS = ("m1", "m2", "m3")
+"""What the paper's synthetic set has in place of a flow."""
+SUSPICIOUS = 0.5
+"""The probability from which a flow or a host is called suspicious."""
+
+_LEVELS, _HIGH_LEVELS = (-4, -2, 0, 2, 4), (0, 2, 4, 6)
+_WEIGHTED_SUMS = 4
+_FLOWS_AT_ONCE = 4096
+
+
+class NodeBlueprint(Blueprint):
+    """`Blueprint` forbids the key `kind`, so no site that trains on flows can read a plan that holds this."""
+
+    kind: Kind
+    schema_name: SchemaName | None  # type: ignore[assignment]
+    """None for `MEASUREMENTS`."""
+    classes: tuple[ClassName, ...] = BINARY_CLASSES
+    architecture: NodeArchitecture  # type: ignore[assignment]
+    pooled: bool = True
+    """Whether it was trained on pools of flows, and not on one flow for each node."""
+    period: float | None = Field(None, ge=MIN_PERIOD, le=MAX_PERIOD)
+    """For hosts, the seconds that one graph covers."""
+
+    def build(self, seed: int = 0) -> "NodeDetector":
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return NodeDetector(self)
+
+
+class NodeCard(Card):
+    blueprint: NodeBlueprint
+
+
+def without_ports(values: NDArray[np.float32], schema: Schema) -> NDArray[np.float32]:
+    """A port chooses a flow's pool and is no feature, since another network has its services on other ports."""
+    ports = [feature.name in ("Destination Port", "dst_port") for feature in schema.features]
+    return np.where(ports, np.float32(0), values)
+
+
+class NodeDetector(Detector):
+    """Maps a snapshot and the code of its flows to log-odds. It shares only its handling of weights with its parent."""
+
+    blueprint: NodeBlueprint
+
+    def __init__(self, blueprint: NodeBlueprint) -> None:
+        from fedids.nodes.network import NodeNetwork  # PyG takes seconds to import
+
+        nn.Module.__init__(self)
+        self.blueprint = blueprint
+        self.schema = SCHEMAS[blueprint.schema_name] if blueprint.schema_name else None
+        self.features = [feature.name for feature in self.schema.features] if self.schema else list(MEASUREMENTS)
+        self.owners = list(range(len(self.features)))
+        """For each input of the code, the feature that it comes from."""
+        if self.schema:
+            self.encoder = Encoder(self.schema)
+            self.owners = self.encoder.owners
+        hosts, inputs = blueprint.kind == "hosts", len(self.owners)
+        if blueprint.architecture.plain:
+            self.pooling = Pooling(inputs, (), len(self.features))
+        elif hosts:
+            self.pooling = Pooling(inputs, _LEVELS, _WEIGHTED_SUMS)
+        else:
+            self.pooling = Pooling(inputs, _HIGH_LEVELS if blueprint.pooled else _LEVELS, 0)
+        sides, buckets = (2, 0) if hosts else (1, BUCKETS)
+        self.nodes = NodeNetwork(blueprint.architecture, sides * self.pooling.width, buckets, weighted=hosts)
+
+    def encode(self, values: NDArray[np.float32]) -> Tensor:
+        if self.schema is None:
+            return torch.from_numpy(values)
+        return self.encoder(torch.from_numpy(without_ports(values, self.schema)))
+
+    def forward(self, code: Tensor, snapshot: Snapshot) -> tuple[Tensor, Tensor | None]:  # type: ignore[override]
+        """The log-odds of the judged nodes, and those of the flows where the pooling has any."""
+        additions, odds = self.pooling(code)
+        return self.judge(additions, snapshot), odds
+
+    def judge(self, additions: Tensor, snapshot: Snapshot, attention: list[Tensor] | None = None) -> Tensor:
+        graph = map(torch.from_numpy, (snapshot.words, snapshot.edges, snapshot.weights))
+        return self.nodes(self.measure(additions, snapshot), *graph, attention)[torch.from_numpy(snapshot.judged)]
+
+    def measure(self, additions: Tensor, snapshot: Snapshot) -> Tensor:
+        """Each node's measurements, from what the snapshot's flows add to their pools."""
+        sums = add_up(additions, torch.from_numpy(snapshot.members), snapshot.pools)
+        return self.pooling.measure(sums)[torch.from_numpy(snapshot.reads)].flatten(1)
+
+    @torch.no_grad()
+    def weigh(self, values: NDArray[np.float32]) -> tuple[Tensor, NDArray[np.float32]]:
+        """What each of any number of flows adds to a pool, and its probability of being an attack."""
+        blocks = np.array_split(values, len(values) // _FLOWS_AT_ONCE + 1)
+        additions, odds = zip(*(self.pooling(self.encode(block)) for block in blocks), strict=True)
+        return torch.cat(additions), torch.cat(odds).sigmoid().numpy()
+
+
+def load_node_model(path: Path, kind: Kind) -> NodeDetector:
+    choose_device("cpu")
+    detector = load_model(path, kind, NodeCard).detector
+    assert isinstance(detector, NodeDetector)
+    return detector

@@ -1,0 +1,1 @@
+"""Training and scoring models of nodes: what the attack-graph and host experiments share."""

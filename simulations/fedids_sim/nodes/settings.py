@@ -1,0 +1,46 @@
+"""What a user may choose about training a model of nodes. This module imports no heavy library."""
+
+from pydantic import Field
+
+from fedids.config import validate
+from fedids.flows.reading import Reading
+from fedids.nodes.settings import MAX_PERIOD, MIN_PERIOD, NodeArchitecture, NodeModel
+from fedids.settings import Loadable, Paths, Training, UserPath
+
+
+class NodeSettings(Reading, NodeArchitecture, Loadable):
+    """`Training` checks the ranges of its own keys. The rest of it, such as privacy, does not apply to nodes."""
+
+    data: Paths = ()
+    strategy: str = "synced-adam"
+    rounds: int = 80
+    local_steps: int = 8
+    batch: int = 224
+    """Judged nodes a step, over all sites together."""
+    learning_rate: float = 0.01
+    weight_decay: float = 0.05
+    seed: int = 0
+    beta: float = Field(2, gt=0, le=1000)
+    """How much more a missed attack weighs in the loss than a false positive."""
+    out: UserPath | None = None
+
+    def training(self) -> Training:
+        return validate(Training, self.model_dump(include=set(Training.model_fields)), "")
+
+
+class AttackGraphSettings(NodeSettings):
+    sites: int = Field(1, ge=1, le=100)
+    periods: int = Field(5000, ge=50, le=100_000)
+    """The size of the data set, which the paper counts in graphs."""
+    pooled: bool = True
+    """False gives each privilege one flow of its own, as the paper does."""
+
+
+class HostSettings(NodeSettings):
+    model: NodeModel = "gcn"
+    rounds: int = 60
+    batch: int = 384
+    period: float | None = Field(None, ge=MIN_PERIOD, le=MAX_PERIOD)
+    """Seconds. None for 300, or less if the flows are too short for that."""
+    timezone: str = "UTC"
+    time_format: str | None = None
