@@ -1,0 +1,87 @@
+"""Following flows period by period, to learn which privileges they show to be held.
+
+Each pool is judged twice: on the period's own flows, which finds a burst on a busy host, and on sums that are carried
+from period to period and fade, which finds a slow attack. A privilege that was once probably held stays so: an
+intruder who falls silent has not left.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fedids.attack_graphs.graph import AttackGraph
+from fedids.attack_graphs.pools import Pools
+from fedids.nodes.detector import SUSPICIOUS, NodeDetector
+from fedids.nodes.pooling import add_up
+from fedids.nodes.snapshots import Indices
+
+HELD = 0.9
+"""The probability from which a privilege counts as held. Above one half, as every period is a chance to be wrong."""
+HALF_LIFE = 10
+"""Periods after which carried evidence counts half."""
+_SETTLED = 0.999
+_BURST = 3
+
+
+@dataclass
+class Sighting:
+    probability: float
+    since: float
+    """The time of the flow that made the case."""
+
+
+def sightings(
+    detector: NodeDetector,
+    graph: AttackGraph,
+    words: NDArray[np.float32],
+    pools: Pools,
+    members: Indices,
+    weighed: tuple[Tensor, NDArray[np.float32]],
+    times: NDArray[np.float64],
+    period: float,
+) -> dict[int, Sighting]:
+    """The privileges that are probably held. Flows are in order of time, and `members` in order of flow."""
+    additions, chances = weighed
+    periods = (times[members[0]] // period).astype(np.int64)
+    held: dict[int, Sighting] = {}
+    settled = np.zeros(len(graph), bool)
+    carried, last = additions.new_zeros(len(pools), additions.shape[1]), periods[0]
+    starts = np.flatnonzero(np.diff(periods)) + 1
+    for now, part in zip(periods[np.r_[0, starts]], np.split(members, starts, 1), strict=True):
+        sums = add_up(additions, torch.from_numpy(part), len(pools))
+        carried, last = carried * 0.5 ** ((now - last) / HALF_LIFE) + sums, now
+        flow, pool = part[:, chances[part[0]] >= SUSPICIOUS]
+        if not len(flow):
+            continue
+        # Only a suspicious flow of its own puts a privilege in question: its words and neighbours never do.
+        asked = np.flatnonzero(np.isin(pools.of_node, pool) & ~settled)
+        if not len(asked):
+            continue
+        for node, chance in zip(
+            asked.tolist(), _judge(detector, graph, words, pools, asked, sums, carried), strict=True
+        ):
+            if node in held:
+                held[node].probability = max(held[node].probability, chance)
+            elif chance >= HELD:
+                held[node] = Sighting(chance, float(times[flow[pool == pools.of_node[node]][:_BURST][-1]]))
+            settled[node] = chance >= _SETTLED
+    return held
+
+
+@torch.no_grad()
+def _judge(
+    detector: NodeDetector, graph: AttackGraph, words: NDArray[np.float32], pools: Pools, asked: Indices, *sums: Tensor
+) -> list[float]:
+    """Each asked node's highest probability under any of `sums`. Only the nodes that it can hear are computed."""
+    near = np.zeros(len(graph), bool)
+    near[asked] = True
+    for _ in range(detector.blueprint.architecture.layers + 1):  # one hop more, for the degrees that a gcn uses
+        near[graph.edges[1, near[graph.edges[0]]]] = True
+    places = near.cumsum() - 1
+    edges = torch.from_numpy(places[graph.edges[:, near[graph.edges].all(0)]])
+    reads, bags = torch.from_numpy(pools.of_node[near]), torch.from_numpy(words[near])
+    odds = [detector.nodes(detector.pooling.measure(s[reads]), bags, edges, torch.ones(edges.shape[1])) for s in sums]
+    return torch.stack(odds).amax(0)[torch.from_numpy(places[asked])].double().sigmoid().tolist()
