@@ -73,3 +73,11 @@ def print_results(results: summary.Results, folder: Path) -> None:
     for note in summary.notes(results):
         print(printable(note))
     print(printable(f"Wrote report.html, results.json and model.safetensors to {folder}"))
+
+
+def print_findings(answer: str, tables: list[summary.Table], notes: list[str]) -> None:
+    print(printable(answer))
+    for table in tables:
+        print_table(table)
+    if notes:
+        print("", *map(printable, notes), sep="\n")

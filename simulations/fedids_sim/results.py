@@ -88,10 +88,10 @@ def choose_folder(out: Path | None) -> Path:
     return folder
 
 
-def save(outcome: Outcome, folder: Path) -> None:
-    """Write model.safetensors, results.json and report.html."""
+def save(outcome: Outcome, folder: Path, page: str | None = None) -> None:
+    """Write model.safetensors, results.json and report.html, which is `page` for a run that has its own."""
     from fedids_sim.report.page import render  # matplotlib is slow to import
 
     write_atomically(folder / "model.safetensors", outcome.model.to_bytes())
     write_atomically(folder / "results.json", json.dumps(outcome.results, indent=1, allow_nan=False).encode())
-    write_atomically(folder / "report.html", render(outcome.results).encode())
+    write_atomically(folder / "report.html", (page or render(outcome.results)).encode())
