@@ -10,7 +10,7 @@ import typer
 
 from fedids.errors import UserError
 from fedids.text import printable
-from fedids_cli import calibrate, client, data, detect, evaluate, explain, server, simulate
+from fedids_cli import attack_graph, calibrate, client, data, detect, evaluate, explain, hosts, server, simulate
 
 app = typer.Typer(
     help="Train one intrusion detector across sites that cannot share their traffic.",
@@ -29,6 +29,8 @@ data.app.command()(simulate.synth)
 app.add_typer(data.app, name="data")
 app.add_typer(server.app, name="server")
 app.add_typer(client.app, name="client")
+app.add_typer(attack_graph.app, name="attack-graph")
+app.add_typer(hosts.app, name="hosts")
 
 
 class _Log(logging.Handler):

@@ -1,0 +1,89 @@
+"""`fedids hosts train` and `rank`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from fedids_cli import options
+from fedids_cli.attack_graph import Settings, TimedFlows, TimeFormat, Timezone
+
+app = typer.Typer(help="Rank suspicious hosts by who talks to whom.", no_args_is_help=True)
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+
+
+@app.command()
+def train(
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="FLOWS...", help="Labelled flows with addresses and times.")
+    ] = None,
+    data: Annotated[list[Path] | None, Option(metavar="PATH", help="The same as FLOWS.")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="gcn, gcn-ew, gat or nn. [default: gcn]")] = None,
+    period: Annotated[
+        float | None, Option(metavar="SECONDS", help="What one graph covers. [default: 300, less for a short capture]")
+    ] = None,
+    config: Settings = None,
+    schema: options.Schema = None,
+    columns: options.Columns = None,
+    timezone: Timezone = None,
+    time_format: TimeFormat = None,
+    rounds: options.Rounds = None,
+    seed: options.Seed = None,
+    out: options.Out = None,
+) -> None:
+    """Fit a GNN on host graphs, and score it on held-out periods."""
+    given = {name: value for name, value in locals().items() if name not in ("paths", "config")}
+    from fedids_sim.nodes.settings import HostSettings
+
+    settings = HostSettings.load(config, given | {"data": [*(paths or ()), *(data or ())]})
+
+    from fedids_cli import printing
+    from fedids_sim.hosts import report
+    from fedids_sim.hosts.experiment import run_experiment
+    from fedids_sim.results import choose_folder, save
+
+    folder = choose_folder(settings.out)
+    with printing.progress_bars() as bars:
+        outcome = run_experiment(settings, bars)
+    results = outcome.results
+    save(outcome, folder, report.render(results))
+    wrote = f"Wrote report.html, results.json and model.safetensors to {folder}"
+    printing.print_findings(report.answer(results), [report.headline(results)], [*report.notes(results), wrote])
+
+
+@app.command()
+def rank(
+    model: options.ModelFile,
+    flows: TimedFlows,
+    top: Annotated[int, Option(metavar="N", min=1, help="How many hosts to list.")] = 10,
+    format: Annotated[Format, Option(help="table lists each host once, and csv lists each period.")] = Format.table,
+    timezone: Timezone = None,
+    time_format: TimeFormat = None,
+    config: options.ReadingConfig = None,
+    columns: options.Columns = None,
+) -> None:
+    """List suspicious hosts with their evidence."""
+    import sys
+
+    from fedids.flows.labelling.clock import Clock
+    from fedids.hosts.ranking import rank_hosts, worst_periods, write_suspects
+    from fedids.nodes.detector import load_node_model
+    from fedids.nodes.traffic import read_traffic
+    from fedids_cli.data import _reading
+    from fedids_cli.printing import print_findings
+    from fedids_sim.hosts import report
+
+    detector = load_node_model(model, "hosts")
+    reading = detector.blueprint.reading(_reading(config, columns=columns))
+    suspects = rank_hosts(detector, read_traffic(flows, reading, Clock(timezone or "UTC", time_format)), top)
+    if format == Format.csv:
+        write_suspects(suspects, sys.stdout.buffer)
+    else:
+        worst = worst_periods(suspects)
+        print_findings(report.verdict(worst), [report.suspects_table(worst[:top])], [])

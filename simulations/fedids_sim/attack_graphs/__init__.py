@@ -1,0 +1,1 @@
+"""Attack-graph experiments: data sets, analyses, explanations and pages."""

@@ -1,0 +1,78 @@
+"""Why a model suspects one privilege: GNNExplainer (Ying et al., 2019), and a gat's attention."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.explain import Explainer, GNNExplainer
+
+from fedids.attack_graphs.statements import bags_of_words
+from fedids.flows.table import Flows
+from fedids.nodes.detector import NodeDetector
+from fedids.nodes.snapshots import Snapshot
+from fedids_sim.attack_graphs.scenes import Scene
+
+TOP = 10
+_EPOCHS = 100
+
+
+class _Gated(nn.Module):
+    """The detector as PyG expects it. `x` is all ones, so that its mask gates each flow feature and each word."""
+
+    def __init__(self, detector: NodeDetector, code: Tensor, period: Snapshot) -> None:
+        super().__init__()
+        self.detector, self.code, self.period = detector, code, period
+
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        detector, period = self.detector, self.period
+        features, words = x[0].split([len(detector.features), period.words.shape[1]])
+        measured = detector.measure(detector.pooling(self.code * features[detector.owners])[0], period)
+        return detector.nodes(
+            measured, torch.from_numpy(period.words) * words, edge_index, torch.from_numpy(period.weights)
+        )
+
+
+def explain(detector: NodeDetector, flows: Flows, scene: Scene, period: Snapshot, seed: int) -> dict[str, Any]:
+    """Explain the verdict on the period's most suspected privilege."""
+    graph, code = scene.graph, detector.encode(flows.values[period.flows])
+    attention: list[Tensor] = []
+    with torch.no_grad():
+        odds = detector.judge(detector.pooling(code)[0], period, attention)
+    node = int(period.judged[int(odds.argmax())])
+    uses_edges = detector.blueprint.architecture.model != "nn"
+    explainer = Explainer(
+        _Gated(detector, code, period),
+        GNNExplainer(epochs=_EPOCHS, lr=0.03),
+        explanation_type="model",
+        model_config={"mode": "binary_classification", "task_level": "node", "return_type": "raw"},
+        node_mask_type="common_attributes",
+        edge_mask_type="object" if uses_edges else None,
+    )
+    names = [*detector.features, *_bucket_names(scene)]
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        masks = explainer(torch.ones(len(graph), len(names)), torch.from_numpy(period.edges), index=node)
+    titles = [f"{id}: {text}" for id, text in zip(graph.ids, graph.texts, strict=True)]
+    edges = [f"{titles[source]} → {titles[target]}" for source, target in period.edges.T]
+    return {
+        "node": titles[node],
+        "probability": float(odds.max().sigmoid()),
+        "features": _top(names, masks.node_mask[0]),
+        "edges": _top(edges, masks.edge_mask) if uses_edges else [],
+        "ids": list(graph.ids),
+        "titles": titles,
+        "attention": [layer.to_dense().double().round(decimals=3).tolist() for layer in attention],
+    }
+
+
+def _bucket_names(scene: Scene) -> list[str]:
+    words = sorted(set().union(*(statement.words for statement in scene.statements)))
+    bags = bags_of_words([replace(scene.statements[0], words=frozenset([word])) for word in words])
+    return ["the word " + " or ".join(words[at] for at in np.flatnonzero(bucket)) for bucket in bags.T]
+
+
+def _top(names: list[str], mask: Tensor) -> list[dict[str, Any]]:
+    order = mask.argsort(descending=True, stable=True)[:TOP].tolist()
+    return [{"name": names[at], "importance": float(mask[at])} for at in order if mask[at] > 0]

@@ -1,0 +1,1 @@
+"""The host-graph experiment and its report."""

@@ -1,0 +1,91 @@
+"""`hosts train`: fit a GNN on host graphs, and see whom it ranks first in held-out periods."""
+
+import time
+from statistics import fmean
+
+import numpy as np
+
+from fedids.errors import UserError
+from fedids.flows.labelling.clock import Clock
+from fedids.flows.reading import Reading
+from fedids.hosts.periods import Period, host_graph
+from fedids.metrics import Figures
+from fedids.nodes.detector import NodeBlueprint, NodeDetector
+from fedids.nodes.settings import NodeArchitecture
+from fedids.nodes.snapshots import Snapshot
+from fedids.nodes.traffic import Traffic, read_traffic
+from fedids.progress import Bars
+from fedids_sim.hosts.dataset import choose_period, divide, examples, normal_volume, thin
+from fedids_sim.nodes.federation import federate_nodes
+from fedids_sim.nodes.outcome import outcome_of
+from fedids_sim.nodes.scoring import Labels, Scores, label_nodes, node_figures, score_nodes
+from fedids_sim.nodes.settings import HostSettings
+from fedids_sim.results import Outcome
+
+
+def run_experiment(settings: HostSettings, bars: Bars) -> Outcome:
+    settings.training()
+    if not settings.data:
+        raise UserError("Name labelled flows with addresses and times to train on; `fedids data synth` makes some.")
+    if settings.plain:
+        raise UserError("plain is a setting of attack graphs: leave it out.")
+    clock = Clock(settings.timezone, settings.time_format)
+    traffic = read_traffic(settings.data, settings.part(Reading), clock, labelled=True)
+    seconds, random = settings.period or choose_period(traffic), np.random.default_rng(settings.seed)
+    train, validation, test = divide(traffic, seconds, random)
+    began = time.perf_counter()
+    detector = fit(traffic, train, settings, bars)
+    took, volume = round(time.perf_counter() - began, 1), normal_volume(traffic, train)
+    runs = compare(detector, traffic, test, volume, random)
+    runs["centralised"] |= {"seconds": took, "validation": compare(detector, traffic, validation, volume, random)}
+    attacks = traffic.flows.labels != 0
+    attackers = np.unique(traffic.sources[attacks], return_counts=True)[1]
+    data = {
+        "synthetic": False,
+        "files": list(traffic.flows.files),
+        "flows": len(attacks),
+        "hosts": len(traffic.addresses),
+        "attackers": len(attackers),
+        "busiest_attacker_share": float(attackers.max() / attackers.sum()),
+        "period": seconds,
+        "normal_volume": volume,
+        "train": len(train),
+        "validation": len(validation),
+        "test": len(test),
+        "test_with_attack": sum(bool(attacks[period.flows].any()) for period in test),
+    }
+    return outcome_of(detector, settings, data, runs)
+
+
+def fit(traffic: Traffic, periods: list[Period], settings: HostSettings, bars: Bars) -> NodeDetector:
+    blueprint = NodeBlueprint(
+        kind="hosts",
+        schema_name=traffic.flows.schema.name,
+        architecture=settings.part(NodeArchitecture),
+        period=periods[0].seconds,
+    )
+    holdings = {"all sites": examples(traffic, periods, np.random.default_rng([settings.seed, 1]))}
+    return federate_nodes(blueprint, traffic.flows, holdings, settings, bars.add("Training"))
+
+
+def compare(
+    detector: NodeDetector, traffic: Traffic, periods: list[Period], volume: int, random: np.random.Generator
+) -> dict[str, Figures]:
+    """The model beside ranking by flow count and by chance, with attacks thinned to `volume` and as they were."""
+    runs: dict[str, Figures] = {"centralised": {}, "flow count": {}, "chance": {}}
+    for key, own in (("first", [thin(traffic, p, volume, random) for p in periods]), ("first_unthinned", periods)):
+        graphs = [host_graph(traffic, period)[1] for period in own]
+        labels, scores = label_nodes(traffic.flows, graphs), score_nodes(detector, traffic.flows, graphs)
+        counts = np.concatenate([np.bincount(graph.members[1] // 2) for graph in graphs]).astype(np.float64)
+        for run, ranking in zip(runs.values(), (scores, counts, np.zeros(len(labels))), strict=True):
+            run[key] = _first(graphs, labels, ranking)
+        if key == "first":
+            runs["centralised"] |= node_figures(labels, scores)
+    return runs
+
+
+def _first(graphs: list[Snapshot], labels: Labels, scores: Scores) -> float:
+    """The share of periods with an attack in which an attacker or a victim is first. A tie is shared out."""
+    ends = np.cumsum([len(graph.judged) for graph in graphs])[:-1]
+    periods = zip(np.split(labels, ends), np.split(scores, ends), strict=True)
+    return fmean(involved[own == own.max()].mean() for involved, own in periods if involved.any())
