@@ -52,9 +52,8 @@ def run_experiment(paths: Sequence[Path], settings: AttackGraphSettings, bars: B
     labels = label_nodes(periods.flows, periods.test)
     runs["always benign"] = node_figures(labels, np.zeros(len(labels))) | {"roc": None}
     if flows is None:
-        runs["best possible"] = node_figures(
-            labels, best_possible(periods.flows, periods.test, ATTACKED, settings.beta)
-        )
+        bounds = best_possible(periods.flows, periods.test, ATTACKED, settings.beta)
+        runs |= {name: node_figures(labels, scores) for name, scores in bounds.items()}
     data = {
         "synthetic": flows is None,
         "graphs": [{"path": str(path), "nodes": len(graph)} for path, graph in zip(paths, graphs, strict=True)],

@@ -35,19 +35,22 @@ def measurements(attacked: Labels, random: np.random.Generator) -> Flows:
     )
 
 
-def best_possible(flows: Flows, periods: Sequence[Snapshot], attacked_share: float, beta: float) -> Scores:
-    """Bayes' rule, knowing the distributions and that a period has at most one attack, with the loss's `beta`.
+def best_possible(flows: Flows, periods: Sequence[Snapshot], attacked_share: float, beta: float) -> dict[str, Scores]:
+    """Bayes' rule on the true distributions, with the loss's `beta`.
 
-    m3 gives a persistent attack away. Any other shows only in the wider spread of m2.
+    m3 gives a persistent attack away. Any other shows only in the wider spread of m2. The best verdicts also know that
+    a period has at most one attack, so that one found anywhere clears every other privilege.
     """
     m1, m2, m3 = flows.values.astype(np.float64).T
     rest = m3 - m2 / 2 - 0.5
     persistent = abs(rest - abs(m1)) < abs(rest - abs(m1) ** 0.5)
     mixed = (poisson.cdf(m2, 1) - poisson.cdf(m2, 5)) / 4  # the mean of Poisson(λ) over λ from 1 to 5
-    ratios = np.where(persistent, 1e12, mixed / poisson.pmf(m2, 3) / 2)
-    scores = []
+    ratios = np.where(persistent, 1e9, mixed / poisson.pmf(m2, 3) / 2)
+    together, alone = [], []
     for period in periods:
-        weights = attacked_share * ratios[period.flows] / len(period.flows)
-        chances = weights / (1 - attacked_share + weights.sum())
-        scores.append(beta * chances / (beta * chances + 1 - chances))
-    return np.concatenate(scores)
+        prior = attacked_share / len(period.flows)
+        weights = prior * ratios[period.flows]
+        together.append(weights / (1 - attacked_share + weights.sum() - weights))
+        alone.append(weights / (1 - prior))
+    named = {"best possible": together, "best node by node": alone}
+    return {name: 1 - 1 / (1 + beta * np.concatenate(odds)) for name, odds in named.items()}

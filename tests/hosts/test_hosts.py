@@ -1,0 +1,120 @@
+"""Host graphs, and ranking hosts that training never met."""
+
+import csv
+import io
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from attack_graphs.networks import burst, write_flows
+from command import fedids
+from fedids.errors import UserError
+from fedids.flows.labelling.clock import Clock
+from fedids.flows.reading import Reading
+from fedids.hosts.periods import host_graph, sliding_periods
+from fedids.hosts.ranking import rank_hosts, worst_periods
+from fedids.nodes.detector import load_node_model
+from fedids.nodes.traffic import read_traffic
+from fedids_sim.hosts import report
+from fedids_sim.hosts.dataset import divide, thin
+from fedids_sim.synthetic import synthetic_flows
+
+
+@pytest.fixture(scope="module")
+def flows():
+    return synthetic_flows(8000, Reading())
+
+
+def office(path, flows, rows, attacks):
+    """Forty hosts talk at random for a second for each ten flows. `attacks` are bursts of flows."""
+    random = np.random.default_rng(0)
+    benign = flows.values[flows.labels == 0][rows]
+    staged = [(n / 10, *(f"10.0.0.{m}" for m in random.choice(40, 2, replace=False)), v) for n, v in enumerate(benign)]
+    return write_flows(path, staged + attacks, ["BENIGN"] * len(staged) + ["DDoS"] * len(attacks))
+
+
+def read(path, **options):
+    return read_traffic([path], Reading(), Clock("UTC"), **options)
+
+
+@pytest.fixture(scope="module")
+def run(flows, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    attack = flows.values[flows.labels == flows.classes.index("ddos")]
+    bursts = [burst(attack[12 * n :][:12], f"203.0.113.{n}", f"10.0.0.{n}", 10 * n, 0.1) for n in range(40)]
+    train = office(folder / "train.csv", flows, slice(4000), [flow for each in bursts for flow in each])
+    fedids("hosts", "train", train, "--period", 4, "--rounds", 25, "--out", folder)
+    office(folder / "new.csv", flows, slice(4000, 4300), burst(attack[-5:], "=cmd|x", "10.0.0.7", 13, 0.1))
+    return folder
+
+
+def test_training_beats_flow_count(run):
+    results = json.loads((run / "results.json").read_text())
+    assert results["runs"]["centralised"]["first"] > 0.7 > 0.3 > results["runs"]["flow count"]["first"]
+    assert (
+        results["data"]["attackers"] == 40
+        and report.answer(results).replace("'", "&#39;") in (run / "report.html").read_text()
+    )
+
+
+def test_rank_puts_a_new_attacker_or_its_victim_first_with_evidence(run):
+    printed = fedids("hosts", "rank", run / "model.safetensors", run / "new.csv", "--format", "csv", "--top", 2).stdout
+    lines = [line for line in csv.DictReader(io.StringIO(printed)) if line["start"].endswith("09:00:12+00:00")]
+    assert {line["host"] for line in lines} == {"'=cmd|x", "10.0.0.7"}
+    assert all(int(row) > 300 for line in lines for row in line["rows"].split()) and lines[0]["rows"]
+
+
+def test_renaming_every_address_changes_no_score(run, tmp_path):
+    header, *rows = csv.reader((run / "new.csv").open())
+    old = sorted({address for row in rows for address in row[:2]})
+    names = {
+        name: f"2001:db8::{n + 1:x}"
+        for name, n in zip(old, np.random.default_rng(1).permutation(len(old)), strict=True)
+    }
+    with (tmp_path / "renamed.csv").open("w") as file:
+        csv.writer(file).writerows([header, *([names[row[0]], names[row[1]], *row[2:]] for row in rows)])
+    detector = load_node_model(run / "model.safetensors", "hosts")
+    before, after = (
+        list(rank_hosts(detector, read(path), 100)) for path in (run / "new.csv", tmp_path / "renamed.csv")
+    )
+    assert [
+        replace(each, host=names[each.host], peers=[names[peer] for peer in each.peers]) for each in before
+    ] == after
+    assert len({each.score for each in before}) > 100
+    assert report.suspects_table(worst_periods(before)).rows[0][0] in ("=cmd|x", "10.0.0.7")
+
+
+def test_an_edge_weighs_the_sigmoid_of_its_last_flow(flows, tmp_path):
+    staged = [(when, *ends, flows.values[0]) for when, ends in ((0, "ab"), (5, "ba"), (0, "cb"), (9, "cc"))]
+    traffic = read(write_flows(tmp_path / "flows.csv", staged))
+    periods = list(sliding_periods(traffic, 10))
+    assert [len(period.flows) for period in periods] == [2, 4, 2]
+    hosts, graph = host_graph(traffic, periods[1])
+    weights = {
+        "".join(traffic.addresses[at] for at in hosts[edge]): w
+        for edge, w in zip(graph.edges.T, graph.weights, strict=True)
+    }
+    assert weights == pytest.approx({"ab": 0.5, "ba": 0.5, "bc": 1 / (1 + np.e**2), "cb": 1 / (1 + np.e**2)})
+
+
+def test_parts_share_no_flow_and_thinning_keeps_the_benign(run):
+    traffic, random = read(run / "train.csv", labelled=True), np.random.default_rng(0)
+    parts = divide(traffic, 4, random)
+    rows = [set(np.concatenate([period.flows for period in part])) for part in parts]
+    assert sum(map(len, rows)) == len(set().union(*rows)) == len(traffic.times)
+    for period in parts[2]:
+        before, after = (traffic.flows.labels[each.flows] != 0 for each in (period, thin(traffic, period, 2, random)))
+        assert (~after).sum() == (~before).sum() and after.sum() == min(before.sum(), 2)
+    with pytest.raises(UserError, match="a shorter --period"):
+        divide(traffic, 300, random)
+
+
+@pytest.mark.parametrize(("column", "said"), [(0, "flow 1 has no source address"), (2, "flow 1 has no time")])
+def test_a_flow_without_an_address_or_a_time_is_named(run, tmp_path, column, said):
+    header, row, *_ = csv.reader((run / "new.csv").open())
+    row[column] = ""
+    (tmp_path / "flows.csv").write_text(f"{','.join(header)}\n{','.join(row)}\n")
+    with pytest.raises(UserError, match=said):
+        read(tmp_path / "flows.csv")
