@@ -22,6 +22,9 @@ HELD = 0.9
 """The probability from which a privilege counts as held. Above one half, as every period is a chance to be wrong."""
 HALF_LIFE = 10
 """Periods after which carried evidence counts half."""
+FEWEST = 2.4
+"""The count of suspicious flows, as the pooling measures it, that puts a privilege in question. It takes three flows,
+since ordinary traffic holds a stray one now and then. Words and neighbours alone never do."""
 _SETTLED = 0.999
 _BURST = 3
 
@@ -56,8 +59,8 @@ def sightings(
         flow, pool = part[:, chances[part[0]] >= SUSPICIOUS]
         if not len(flow):
             continue
-        # Only a suspicious flow of its own puts a privilege in question: its words and neighbours never do.
-        asked = np.flatnonzero(np.isin(pools.of_node, pool) & ~settled)
+        counts = torch.maximum(*(detector.pooling.measure(each)[:, 0] for each in (sums, carried))).expm1().numpy()
+        asked = np.flatnonzero(np.isin(pools.of_node, pool[counts[pool] >= FEWEST]) & ~settled)
         if not len(asked):
             continue
         for node, chance in zip(

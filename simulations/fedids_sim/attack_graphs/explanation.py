@@ -16,22 +16,24 @@ from fedids_sim.attack_graphs.scenes import Scene
 
 TOP = 10
 _EPOCHS = 100
+_ODDS = 2
+"""Larger log-odds are scaled down to this, since a verdict that is certain gives the masks no gradient."""
 
 
 class _Gated(nn.Module):
     """The detector as PyG expects it. `x` is all ones, so that its mask gates each flow feature and each word."""
 
-    def __init__(self, detector: NodeDetector, code: Tensor, period: Snapshot) -> None:
+    def __init__(self, detector: NodeDetector, code: Tensor, period: Snapshot, temperature: float) -> None:
         super().__init__()
         self.detector, self.code, self.period = detector, code, period
+        self.temperature = temperature
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         detector, period = self.detector, self.period
         features, words = x[0].split([len(detector.features), period.words.shape[1]])
         measured = detector.measure(detector.pooling(self.code * features[detector.owners])[0], period)
-        return detector.nodes(
-            measured, torch.from_numpy(period.words) * words, edge_index, torch.from_numpy(period.weights)
-        )
+        bags, weights = torch.from_numpy(period.words) * words, torch.from_numpy(period.weights)
+        return detector.nodes(measured, bags, edge_index, weights) / self.temperature
 
 
 def explain(detector: NodeDetector, flows: Flows, scene: Scene, period: Snapshot, seed: int) -> dict[str, Any]:
@@ -43,7 +45,7 @@ def explain(detector: NodeDetector, flows: Flows, scene: Scene, period: Snapshot
     node = int(period.judged[int(odds.argmax())])
     uses_edges = detector.blueprint.architecture.model != "nn"
     explainer = Explainer(
-        _Gated(detector, code, period),
+        _Gated(detector, code, period, max(1, abs(float(odds.max())) / _ODDS)),
         GNNExplainer(epochs=_EPOCHS, lr=0.03),
         explanation_type="model",
         model_config={"mode": "binary_classification", "task_level": "node", "return_type": "raw"},
