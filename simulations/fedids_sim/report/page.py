@@ -2,7 +2,7 @@
 
 import jinja2
 
-from fedids_sim.report import charts, summary
+from fedids_sim.report import summary
 
 _CLASS_COLOURS = (
     *("#0b6bcb", "#d9730d", "#1a8a5a", "#c93636", "#a347ba", "#8c564b"),
@@ -20,6 +20,8 @@ TEMPLATES.filters |= {"count": summary.count, "percent": summary.percent}
 
 
 def render(results: summary.Results) -> str:
+    from fedids_sim.report import charts  # matplotlib is slow to import, and not every page has a chart
+
     runs = results["runs"]
     benign, *attacks = results["data"]["classes"]
     colours = {benign: "#cfd6de"} | {name: _CLASS_COLOURS[n % len(_CLASS_COLOURS)] for n, name in enumerate(attacks)}
