@@ -69,7 +69,10 @@ def trace(
     columns: options.Columns = None,
 ) -> None:
     """Find the privileges held, the likeliest path, what is reachable next and what to fix."""
+    import gc
     import json
+
+    gc.disable()  # a large graph is many small lists, and each collection would walk through all of torch as well
 
     from fedids.attack_graphs import tracing
     from fedids.attack_graphs.addresses import read_hosts

@@ -16,7 +16,7 @@ from fedids.attack_graphs.paths import derive
 from fedids.attack_graphs.statements import Statement
 
 MAX_STEPS = 150_000
-_CANDIDATES = 12
+_CANDIDATES = 8
 _PREFERRED = {"vulExists": 0, "hacl": 1}
 
 _Unrolled = list[tuple[int, list[int]]]

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from fedids.detector import Blueprint, Detector
 from fedids.devices import choose_device
 from fedids.encoding import Encoder
+from fedids.errors import UserError
 from fedids.flows.reading import ClassName, SchemaName
 from fedids.flows.schema import BINARY_CLASSES, Schema
 from fedids.flows.schemas import SCHEMAS
@@ -118,6 +119,9 @@ class NodeDetector(Detector):
 
 
 def load_node_model(path: Path, kind: Kind) -> NodeDetector:
+    if not path.exists():
+        command = "hosts train" if kind == "hosts" else "attack-graph train"
+        raise UserError(f"There is no model at {path}: check the path, or train one with `fedids {command}`.")
     choose_device("cpu")
     detector = load_model(path, kind, NodeCard).detector
     assert isinstance(detector, NodeDetector)

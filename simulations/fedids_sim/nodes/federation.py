@@ -1,6 +1,5 @@
 """Training a model of nodes through the one ClientApp and ServerApp. Only these simulated sites can read its plan."""
 
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -62,8 +61,7 @@ class NodeSite(Site):
     def train(self, request: TrainRequest, start: State) -> State:
         training, learner = request.plan.training, self.learner(request.plan.blueprint)
         assert isinstance(learner.detector, NodeDetector)
-        random = np.random.default_rng([training.seed, request.round, zlib.crc32(self.name.encode())])
-        batches = self._batches(training.local_steps, request.batch, random)
+        batches = self._batches(training.local_steps, request.batch, self.random(request))
         steps = gradients(learner.detector, batches, self.flows.values, self._attacks, self._beta)
         return learner.train(start, steps, training, request.round)
 
