@@ -3,6 +3,9 @@
 import re
 import textwrap
 from dataclasses import dataclass
+from statistics import fmean
+
+import networkx
 
 from fedids.attack_graphs.graph import AttackGraph
 from fedids.attack_graphs.paths import derive
@@ -63,16 +66,20 @@ def render(trace: Trace) -> str:
 
 def _rows(graph: AttackGraph, nodes: list[int]) -> list[list[int]]:
     """Each node stands below what it needs, cycles aside, and each fact just above the first rule that uses it."""
-    shown, levels = set(nodes), dict[int, int]()
-    for node in dict.fromkeys([*derive(graph), *nodes]):
-        if node in shown:
-            levels[node] = 1 + max((levels.get(need, 0) for need in graph.preconditions[node]), default=0)
+    arcs = networkx.DiGraph((node, later) for node in nodes for later in graph.consequences[node] if later in nodes)
+    arcs.add_nodes_from(nodes)
+    cycles, rank = networkx.condensation(arcs), {node: place for place, node in enumerate(derive(graph))}
+    levels: dict[int, int] = {}
+    for cycle in networkx.topological_sort(cycles):
+        for node in sorted(cycles.nodes[cycle]["members"], key=lambda node: rank.get(node, len(graph))):
+            levels[node] = 1 + max((levels.get(need, 0) for need in arcs.pred[node]), default=0)
     for node in nodes:
         if graph.kinds[node] == "fact":
-            levels[node] = min((levels[rule] for rule in graph.consequences[node] if rule in shown), default=1) - 1
+            levels[node] = min((levels[rule] for rule in arcs.succ[node]), default=1) - 1
     rows = [[node for node in nodes if levels[node] == level] for level in sorted(set(levels.values()))]
-    # Privileges and rules go in the middle, so that the chain runs straight down between its facts.
-    for row in rows:
-        facts = [node for node in row if graph.kinds[node] == "fact"]
-        row[:] = [*facts[::2], *(node for node in row if node not in facts), *facts[1::2]]
+    # Each node moves towards the mean place of its neighbours, which undoes most crossings.
+    places = {node: place - (len(row) - 1) / 2 for row in rows for place, node in enumerate(row)}
+    for row in (rows + rows[::-1]) * 2:
+        row.sort(key=lambda node: fmean([places[other] for other in networkx.all_neighbors(arcs, node)] or [0]))
+        places |= {node: place - (len(row) - 1) / 2 for place, node in enumerate(row)}
     return rows

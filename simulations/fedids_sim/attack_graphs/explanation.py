@@ -15,23 +15,29 @@ from fedids.nodes.snapshots import Snapshot
 from fedids_sim.attack_graphs.scenes import Scene
 
 TOP = 10
-_EPOCHS = 100
+_EPOCHS, _BENIGN_FLOWS = 100, 2048
 _ODDS = 2
 """Larger log-odds are scaled down to this, since a verdict that is certain gives the masks no gradient."""
 
 
 class _Gated(nn.Module):
-    """The detector as PyG expects it. `x` is all ones, so that its mask gates each flow feature and each word."""
+    """The detector as PyG expects it. `x` is all ones, so that its mask gates each flow feature and each word.
 
-    def __init__(self, detector: NodeDetector, code: Tensor, period: Snapshot, temperature: float) -> None:
+    A feature that is masked takes its mean over benign flows. Zero would not do: LayerNorm undoes an even shrinking.
+    """
+
+    def __init__(
+        self, detector: NodeDetector, code: Tensor, normal: Tensor, period: Snapshot, temperature: float
+    ) -> None:
         super().__init__()
         self.detector, self.code, self.period = detector, code, period
-        self.temperature = temperature
+        self.normal, self.temperature = normal, temperature
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         detector, period = self.detector, self.period
         features, words = x[0].split([len(detector.features), period.words.shape[1]])
-        measured = detector.measure(detector.pooling(self.code * features[detector.owners])[0], period)
+        code = self.normal.lerp(self.code, features[detector.owners])
+        measured = detector.measure(detector.pooling(code)[0], period)
         bags, weights = torch.from_numpy(period.words) * words, torch.from_numpy(period.weights)
         return detector.nodes(measured, bags, edge_index, weights) / self.temperature
 
@@ -43,9 +49,11 @@ def explain(detector: NodeDetector, flows: Flows, scene: Scene, period: Snapshot
     with torch.no_grad():
         odds = detector.judge(detector.pooling(code)[0], period, attention)
     node = int(period.judged[int(odds.argmax())])
+    benign = np.random.default_rng(seed).choice(np.flatnonzero(flows.labels == 0), _BENIGN_FLOWS)
+    normal = detector.encode(flows.values[benign]).mean(0)
     uses_edges = detector.blueprint.architecture.model != "nn"
     explainer = Explainer(
-        _Gated(detector, code, period, max(1, abs(float(odds.max())) / _ODDS)),
+        _Gated(detector, code, normal, period, max(1, abs(float(odds.max())) / _ODDS)),
         GNNExplainer(epochs=_EPOCHS, lr=0.03),
         explanation_type="model",
         model_config={"mode": "binary_classification", "task_level": "node", "return_type": "raw"},
