@@ -81,8 +81,7 @@ def single(folder):
 
 
 def synthetic(folder):
-    for model in MODELS:
-        measure(f"Synthetic, {model}", model=model)
+    measure("Synthetic, gat")
 
 
 def recipe(folder):

@@ -26,7 +26,8 @@ class Pools:
         keys = {(host, UNKNOWN, -1): host + 1 for host in (OUTSIDE, *numbers.values())}
         self.of_node = np.full(len(graph), EMPTY, np.int64)
         for node in self.watched:
-            key = (numbers[str(statements[node].host)], *(statements[node].port or (UNKNOWN, -1)))
+            protocol, port = statements[node].port or (UNKNOWN, -1)
+            key = numbers[str(statements[node].host)], protocol, port
             self.of_node[node] = keys.setdefault(key, len(keys))
         self.keys = np.array(list(keys), np.int64)
         """[pools, 3]: the host, the protocol, and the port or -1."""

@@ -85,7 +85,7 @@ def _prose(kind: str, text: str, hosts: set[str]) -> Statement:
 def _words(text: str, hosts: set[str]) -> set[str]:
     if text in hosts:
         return {HOST}
-    words = set()
+    words: set[str] = set()
     for word in _WORD.findall(_IPV4.sub(HOST, text)):
         owner, _, role = word.rpartition("_")  # MulVAL's adapters call a host's user HOST_victim
         words |= {HOST} if word in hosts else {HOST, f"_{role}"} if owner in hosts else {word}

@@ -34,7 +34,7 @@ class Snapshot:
         flow, pool = self.members
         attacked = np.zeros(self.pools, bool)
         attacked[pool[attacks[self.flows[flow]]]] = True
-        return attacked[self.reads[self.judged]].any(1)
+        return attacked[self.reads[self.judged]].max(1)
 
 
 def join(parts: Sequence[Snapshot]) -> Snapshot:

@@ -75,7 +75,7 @@ def _cast(graphs: Sequence[Sequence[Scene]], periods: int, random: np.random.Gen
     cast: _Cast = []
     for period in range(periods):
         scenes = graphs[period % len(graphs)]
-        scene = scenes[random.integers(len(scenes))]
+        scene = scenes[int(random.integers(len(scenes)))]
         cast.append((scene, int(random.integers(len(scene.pools.watched))) if period < ATTACKED * periods else None))
     return cast
 

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Container
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -37,7 +38,7 @@ def render(trace: Trace) -> str:
     )
     rows = _rows(graph, nodes)
     across = max(map(len, rows))
-    marks = {"held": trace.held, "path": trace.path, "next": trace.next, "fix": fixed}
+    marks: dict[str, Container[int]] = {"held": trace.held, "path": trace.path, "next": trace.next, "fix": fixed}
     boxes = {}
     for level, row in enumerate(rows):
         for place, node in enumerate(row):
