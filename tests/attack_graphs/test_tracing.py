@@ -81,7 +81,7 @@ def test_training_reports_its_runs_and_keeps_no_host_name(run):
     assert sum(band["nodes"] for band in results["uncertainty"]) == runs["federated"]["nodes"] == 1600
     assert results["thresholds"][0]["recall"] > results["thresholds"][-1]["recall"]
     assert np.sum(results["explanation"]["attention"], 2) == pytest.approx(1, abs=0.01)
-    assert results["explanation"]["features"][0]["importance"] > 0.5
+    assert not any(each["name"].startswith("the word") for each in results["explanation"]["features"][:3])
     assert not any(name in run.model.read_bytes() for name in (b"payroll", b"172.16.0."))
 
 

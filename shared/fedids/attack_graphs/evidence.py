@@ -15,7 +15,7 @@ from torch import Tensor
 from fedids.attack_graphs.graph import AttackGraph
 from fedids.attack_graphs.pools import Pools
 from fedids.nodes.detector import SUSPICIOUS, NodeDetector
-from fedids.nodes.pooling import add_up
+from fedids.nodes.pooling import ALLOWANCE, add_up
 from fedids.nodes.snapshots import Indices
 
 HELD = 0.9
@@ -27,6 +27,7 @@ FEWEST = 2.4
 since ordinary traffic holds a stray one now and then. Words and neighbours alone never do."""
 _SETTLED = 0.999
 _BURST = 3
+_DEVIATIONS = 5
 
 
 @dataclass
@@ -59,8 +60,8 @@ def sightings(
         flow, pool = part[:, chances[part[0]] >= SUSPICIOUS]
         if not len(flow):
             continue
-        counts = torch.maximum(*(detector.pooling.measure(each)[:, 0] for each in (sums, carried))).expm1().numpy()
-        asked = np.flatnonzero(np.isin(pools.of_node, pool[counts[pool] >= FEWEST]) & ~settled)
+        unusual = _is_unusual(detector, sums) | _is_unusual(detector, carried)
+        asked = np.flatnonzero(np.isin(pools.of_node, pool[unusual[pool]]) & ~settled)
         if not len(asked):
             continue
         for node, chance in zip(
@@ -72,6 +73,13 @@ def sightings(
                 held[node] = Sighting(chance, float(times[flow[pool == pools.of_node[node]][:_BURST][-1]]))
             settled[node] = chance >= _SETTLED
     return held
+
+
+def _is_unusual(detector: NodeDetector, sums: Tensor) -> NDArray[np.bool_]:
+    """Whether each pool has enough suspicious flows, and far more than this model finds among benign ones."""
+    flows, suspicious = sums[:, :2].numpy().T
+    strays = detector.blueprint.stray_rate * flows
+    return suspicious >= np.maximum(FEWEST * (1 + flows / ALLOWANCE), strays + _DEVIATIONS * strays**0.5 + 1)
 
 
 @torch.no_grad()

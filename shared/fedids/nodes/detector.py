@@ -47,6 +47,8 @@ class NodeBlueprint(Blueprint):
     """Whether it was trained on pools of flows, and not on one flow for each node."""
     period: float | None = Field(None, ge=MIN_PERIOD, le=MAX_PERIOD)
     """For hosts, the seconds that one graph covers."""
+    stray_rate: float = Field(0, ge=0, le=1)
+    """For `trace`, the mean probability of an attack that the trained model gives to benign validation flows."""
 
     def build(self, seed: int = 0) -> "NodeDetector":
         with torch.random.fork_rng(devices=[]):

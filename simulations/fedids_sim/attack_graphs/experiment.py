@@ -49,6 +49,8 @@ def run_experiment(paths: Sequence[Path], settings: AttackGraphSettings, bars: B
         own = settings if name == "federated" else settings.changed(strategy="synced-adam")
         detectors.append(federate_nodes(blueprint, periods.flows, holdings, own, bars.add(name.capitalize())))
         runs[name] = {"seconds": round(time.perf_counter() - began, 1)} | _figures(detectors[-1], periods)
+    if blueprint.pooled and not settings.plain:
+        detectors[0].blueprint = blueprint.model_copy(update={"stray_rate": _stray_rate(detectors[0], periods)})
     labels = label_nodes(periods.flows, periods.test)
     runs["always benign"] = node_figures(labels, np.zeros(len(labels))) | {"roc": None}
     if flows is None:
@@ -64,6 +66,12 @@ def run_experiment(paths: Sequence[Path], settings: AttackGraphSettings, bars: B
         "test": len(periods.test),
     }
     return outcome_of(detectors[0], settings, data, runs, **_analyses(detectors[0], periods, settings.seed))
+
+
+def _stray_rate(detector: NodeDetector, periods: Periods) -> float:
+    rows = np.unique(np.concatenate([period.flows for period in periods.validation]))
+    chances = detector.weigh(periods.flows.values[rows[periods.flows.labels[rows] == 0]])[1]
+    return float(chances.sum() / max(len(chances), 1))
 
 
 def _figures(detector: NodeDetector, periods: Periods) -> Figures:
