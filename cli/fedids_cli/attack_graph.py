@@ -81,7 +81,7 @@ def trace(
     from fedids.flows.labelling.clock import Clock
     from fedids.nodes.detector import load_node_model
     from fedids.nodes.traffic import read_traffic
-    from fedids_cli.data import _reading
+    from fedids_cli.opening import reading_from
     from fedids_cli.printing import print_findings
     from fedids_sim.attack_graphs import story
 
@@ -89,7 +89,7 @@ def trace(
     page = output(out, [model, *graph_files(graph), *flows, *filter(None, (hosts, config, columns))])
     detector = load_node_model(model, "attack graphs")
     tracing.check_traceable(detector, period)
-    reading = detector.blueprint.reading(_reading(config, columns=columns))
+    reading = detector.blueprint.reading(reading_from(config, columns=columns))
     traffic = read_traffic(flows, reading, Clock(timezone or "UTC", time_format))
     found = tracing.trace(detector, attack_graph, traffic, addresses, period)
     if as_json:

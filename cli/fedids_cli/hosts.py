@@ -75,12 +75,12 @@ def rank(
     from fedids.hosts.ranking import rank_hosts, worst_periods, write_suspects
     from fedids.nodes.detector import load_node_model
     from fedids.nodes.traffic import read_traffic
-    from fedids_cli.data import _reading
+    from fedids_cli.opening import reading_from
     from fedids_cli.printing import print_findings
     from fedids_sim.hosts import report
 
     detector = load_node_model(model, "hosts")
-    reading = detector.blueprint.reading(_reading(config, columns=columns))
+    reading = detector.blueprint.reading(reading_from(config, columns=columns))
     suspects = rank_hosts(detector, read_traffic(flows, reading, Clock(timezone or "UTC", time_format)), top)
     if format == Format.csv:
         write_suspects(suspects, sys.stdout.buffer)
