@@ -39,11 +39,20 @@ def learning_rates(training: Training, round: int) -> list[float]:
 
 
 @torch.no_grad()
-def adam_step(weights: Tensor, moments: Tensor, gradient: Tensor, *, step: int, rate: float, decay: float) -> None:
+def adam_step(
+    weights: Tensor,
+    moments: Tensor,
+    gradient: Tensor,
+    *,
+    step: int,
+    rate: float,
+    decay: float,
+    betas: tuple[float, float] = BETAS,
+) -> None:
     """Change `weights` and `moments` in place. `step` counts from 1, since the moments were zero."""
     mean, square = moments
-    mean.lerp_(gradient, 1 - BETAS[0])
-    square.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
-    unbias = math.sqrt(1 - BETAS[1] ** step) / (1 - BETAS[0] ** step)
+    mean.lerp_(gradient, 1 - betas[0])
+    square.mul_(betas[1]).addcmul_(gradient, gradient, value=1 - betas[1])
+    unbias = math.sqrt(1 - betas[1] ** step) / (1 - betas[0] ** step)
     direction = (mean / square.sqrt().add_(EPSILON)).clamp_(-LONGEST_STEP / unbias, LONGEST_STEP / unbias)
     weights.mul_(1 - rate * decay).add_(direction, alpha=-rate * unbias)

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from fedids.detector import Blueprint
 from fedids.flows.table import Flows
 from fedids.graphs import isolate
-from fedids.optimiser import State, adam_step, learning_rates
+from fedids.optimiser import BETAS, State, adam_step, learning_rates
 from fedids.settings import Training
 
 ALONE = 0.5
@@ -20,6 +20,9 @@ _FLOWS_AT_ONCE = 2048
 
 class Learner:
     """A detector whose parameters are views of one vector. It keeps nothing from one round to the next."""
+
+    betas = BETAS
+    rates = staticmethod(learning_rates)
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         self.detector = blueprint.build().to(device)
@@ -35,11 +38,11 @@ class Learner:
             moments, done = weights.new_zeros(2, len(weights)), 0
         else:
             moments, done = start.moments.to(weights.device, copy=True), (round - 1) * training.local_steps
-        steps = zip(learning_rates(training, round), gradients, strict=True)
+        steps = zip(self.rates(training, round), gradients, strict=True)
         for step, (rate, gradient) in enumerate(steps, done + 1):
             if training.strategy == "fedprox":
                 gradient.add_(weights - origin, alpha=training.proximal_mu)
-            adam_step(weights, moments, gradient, step=step, rate=rate, decay=training.weight_decay)
+            adam_step(weights, moments, gradient, step=step, rate=rate, decay=training.weight_decay, betas=self.betas)
         return State(weights.to("cpu", copy=True), None if start.moments is None else moments.cpu())
 
     def gradients(self, flows: Flows, steps: int, batch: int, random: np.random.Generator) -> Iterator[Tensor]:

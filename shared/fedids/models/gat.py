@@ -49,7 +49,7 @@ class GraphAttention(nn.Module):
         logits = sources.view(self.heads, -1, len(hidden)) + target.unsqueeze(1)
         return functional.leaky_relu(logits, 0.2).softmax(1)
 
-    def forward(self, hidden: Tensor, neighbours: Tensor) -> Tensor:
+    def aggregate(self, hidden: Tensor, neighbours: Tensor) -> Tensor:
         places = neighbours.shape[1]
         bags = neighbours.unsqueeze(1) * self.heads + torch.arange(self.heads, device=hidden.device)[:, None]
         gathered = functional.embedding_bag(
@@ -58,7 +58,10 @@ class GraphAttention(nn.Module):
             per_sample_weights=self.attention(hidden, neighbours).permute(2, 0, 1).reshape(-1, places),
             mode="sum",
         )
-        return gathered.view_as(hidden) + functional.linear(hidden, self.res.weight, self.bias)
+        return gathered.view(len(hidden), -1)
+
+    def forward(self, hidden: Tensor, neighbours: Tensor) -> Tensor:
+        return self.aggregate(hidden, neighbours) + functional.linear(hidden, self.res.weight, self.bias)
 
     def as_pyg(self) -> "GATConv":
         """PyG's layer on these same parameters, for any `edge_index` that includes self-loops."""
