@@ -1,9 +1,13 @@
 """What a user may choose about a real run, beyond what every run has."""
 
-from pydantic import Field
+from typing import Any
+
+from pydantic import Field, model_validator
 
 from fedids.config import Strict
 from fedids.settings import RunSettings
+
+NEEDS_EVERY_FLOW = "its scaling, batch statistics, class balance, graph and early stopping look at all flows together"
 
 
 class Waiting(Strict):
@@ -18,4 +22,9 @@ class Waiting(Strict):
 
 
 class CoordinatorSettings(RunSettings, Waiting):
-    pass
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_a_recipe(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "recipe" in given:
+            raise ValueError(f"a recipe can't be federated: {NEEDS_EVERY_FLOW}. Run it with `fedids compare`")
+        return given
