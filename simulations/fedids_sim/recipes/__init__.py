@@ -1,0 +1,1 @@
+"""The papers' own ways of training. They need every flow in one place, so no site ever runs them."""
