@@ -4,42 +4,65 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from fedids.detection.verdicts import judge
 from fedids.devices import choose_device, cores
 from fedids.errors import UserError
 from fedids.flows.table import Flows, concatenate
-from fedids.metrics import Figures, evaluate
+from fedids.metrics import Figures
 from fedids.model_file import TrainedModel
 from fedids.progress import Bars
 from fedids_server.progress import Progress
 from fedids_server.start import earlier_model, final_card, first_detector, reading_for
-from fedids_sim.dataset import Division, load_dataset
+from fedids_sim.dataset import Dataset, Division, load_dataset
 from fedids_sim.federation import federate
+from fedids_sim.paper_runs import paper_runs
 from fedids_sim.results import Outcome, assemble, mean_of, over_seeds
+from fedids_sim.scoring import Scored, score, scored_flows
 from fedids_sim.settings import SimulationSettings
+from fedids_sim.significance import paired_tests
 
 
 def run_experiment(settings: SimulationSettings, bars: Bars, *, compare: bool) -> Outcome:
     """The model is the federated one of the first seed, and the figures are means over the seeds."""
     if settings.further_epsilons and not compare:
         raise UserError("`simulate` trains one model: give one --epsilon, or use `fedids compare`.")
+    if len(settings.models) > 1 and not compare:
+        raise UserError("`simulate` trains one model: give one --model, or use `fedids compare`.")
+    _variants(settings)  # refuses a faulty one before any training
     earlier = earlier_model(settings)
     with _Trainer(settings, earlier, bars) as trainer:
         dataset = load_dataset(settings, reading_for(settings, earlier), bars)
-        seeds: list[dict[str, Figures]] = []
+        seeds: list[dict[str, Scored]] = []
         for seed in range(settings.seed, settings.seed + settings.seeds):
             division = dataset.divide(settings.split, settings.sites, seed, private=bool(settings.epsilon))
-            trained, runs = trainer.train_all(division, settings.changed(seed=seed, seeds=1), compare=compare)
+            trained, runs = trainer.train_all(
+                division, settings.changed(seed=seed, seeds=1), compare=compare, saved=not seeds
+            )
             if not seeds:
                 model = trained
                 data, sites = dataset.description | _sizes(division), _class_mixes(division, settings.hostile)
                 tested = division.test
             seeds.append(runs)
-    runs = {name: over_seeds([each[name] for each in seeds]) for name in seeds[0]}
-    return Outcome(model, assemble(settings, model, data=data, sites=sites, runs=runs, tested=tested))
+    means = {name: over_seeds([each[name].figures for each in seeds]) for name in seeds[0]}
+    results = assemble(settings, model, data=data, sites=sites, runs=means, tested=tested)
+    mistakes = [{name: run.mistakes for name, run in each.items() if run.mistakes is not None} for each in seeds]
+    return Outcome(model, results | {"mcnemar": paired_tests(mistakes)})
+
+
+def validation_figures(settings: SimulationSettings, dataset: Dataset, earlier: TrainedModel | None) -> list[Figures]:
+    """How each seed's federated model does on its validation flows. No test flow is judged."""
+    found = []
+    with _Trainer(settings, earlier, Bars()) as trainer:
+        for seed in range(settings.seed, settings.seed + settings.seeds):
+            division = dataset.divide(settings.split, settings.sites, seed, private=bool(settings.epsilon))
+            blind = replace(division, test=division.validation)
+            _, runs = trainer.train_all(blind, settings.changed(seed=seed, seeds=1, test=()), compare=False)
+            found.append(runs["federated"].figures)
+    return found
 
 
 def _variants(settings: SimulationSettings) -> dict[str, SimulationSettings]:
@@ -47,13 +70,13 @@ def _variants(settings: SimulationSettings) -> dict[str, SimulationSettings]:
     variants = {f"federated epsilon {e:g}": settings.changed(epsilon=e) for e in settings.further_epsilons}
     if settings.epsilon:
         variants["federated without privacy"] = settings.changed(epsilon=None)
-    return variants
+    return variants | {f"federated {model}": settings.changed(model=model) for model in settings.models[1:]}
 
 
 @dataclass(frozen=True)
 class _Trained:
     model: TrainedModel
-    figures: Figures
+    scored: Scored
 
 
 class _Stopped(Exception):
@@ -68,8 +91,6 @@ class _Trainer:
         self._earlier = earlier
         self._bars = bars
         self._several_seeds = settings.seeds > 1
-        self._first_seed = settings.seed
-        self._test_files = bool(settings.test)
         self._coordinators = ThreadPoolExecutor(cores())
         self._sites = ThreadPoolExecutor(cores())
         self._stopping = threading.Event()
@@ -83,28 +104,32 @@ class _Trainer:
         self._sites.shutdown()
 
     def train_all(
-        self, division: Division, settings: SimulationSettings, *, compare: bool
-    ) -> tuple[TrainedModel, dict[str, Figures]]:
+        self, division: Division, settings: SimulationSettings, *, compare: bool, saved: bool = False
+    ) -> tuple[TrainedModel, dict[str, Scored]]:
         def start(
             title: str, holdings: Mapping[str, Flows], settings: SimulationSettings, saved: bool = False
         ) -> Future[_Trained]:
             return self._coordinators.submit(self._train, division, title, holdings, settings, saved)
 
-        federated = start("Federated", division.sites, settings, saved=settings.seed == self._first_seed).result()
-        runs = {"federated": federated.figures}
+        papers = paper_runs(division, settings, self._device, self._bars)  # first, as they may refuse these flows
+        federated = start("Federated", division.sites, settings, saved).result()
+        runs = {"federated": federated.scored}
         if compare:
             others = {
                 name: start(name.capitalize(), division.sites, each) for name, each in _variants(settings).items()
             }
-            runs |= {name: job.result().figures for name, job in others.items()}
+            runs |= {name: job.result().scored for name, job in others.items()}
             # One site has nobody to drift from, so it needs no strategy but plain Adam, which the default then is.
             single = settings.changed(hostile=0, strategy="synced-adam", epsilon=None, secure_aggregation=False)
-            pooled = start("Centralised", {"all sites": concatenate(list(division.sites.values()))}, single)
+            everything = {"all sites": concatenate(list(division.sites.values()))}
+            singles = {"centralised": single}
+            singles |= {f"centralised {model}": single.changed(model=model) for model in settings.models[1:]}
+            pooled = {name: start(name.capitalize(), everything, each) for name, each in singles.items()}
             alone = {name: start(f"{name} alone", {name: flows}, single) for name, flows in division.sites.items()}
-            runs["centralised"] = pooled.result().figures
-            each = {name: job.result().figures for name, job in alone.items()}
-            runs["alone"] = mean_of(list(each.values())) | {"sites": each}
-        return federated.model, runs
+            runs |= {name: job.result().scored for name, job in pooled.items()}
+            each = {name: job.result().scored.figures for name, job in alone.items()}
+            runs["alone"] = Scored(mean_of(list(each.values())) | {"sites": each})
+        return federated.model, runs | papers
 
     def _train(
         self,
@@ -121,15 +146,13 @@ class _Trainer:
         progress, calibration = federate(
             detector, holdings, division.validation, settings, self._sites, on_round, calibrate=saved
         )
-        figures = evaluate(detector, test) | {"curve": progress.curve, "dropped_updates": progress.dropped}
-        if self._test_files:
-            figures["held_out"] = evaluate(detector, division.validation)
+        figures: Figures = {"curve": progress.curve, "dropped_updates": progress.dropped}
         card = final_card(detector.blueprint, progress, self._earlier, synthetic=not settings.data)
         if settings.epsilon:
             figures |= {"epsilon": settings.epsilon, "privacy": card.privacy.model_dump(mode="json")}
-        return _Trained(
-            TrainedModel(card, detector, calibration), figures | {"seconds": round(time.perf_counter() - began, 1)}
-        )
+        figures["seconds"], tests = round(time.perf_counter() - began, 1), scored_flows(division, settings)
+        verdicts = [judge(detector, flows.values) for flows in tests]
+        return _Trained(TrainedModel(card, detector, calibration), score(tests, verdicts, figures))
 
     def _after_round(self, bar: Callable[[int, int], None], rounds: int, progress: Progress) -> None:
         if self._stopping.is_set():

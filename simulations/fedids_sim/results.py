@@ -17,10 +17,11 @@ from fedids.flows.table import Flows
 from fedids.metrics import Figures
 from fedids.model_file import TrainedModel
 from fedids.settings import RunSettings
+from fedids_sim.significance import interval
 
 FORMAT_VERSION = 1
-_OF_ONE_MODEL = ("confusion", "roc", "curve", "dropped_updates", "privacy")
-_HEADLINES = ("accuracy", "macro_f1", "binary_accuracy", "false_positive_rate", "errors")
+_OF_ONE_MODEL = ("confusion", "roc", "curve", "dropped_updates", "privacy", "course")
+_HEADLINES = ("accuracy", "macro_f1", "binary_accuracy", "attack_recall", "false_positive_rate", "errors")
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,14 @@ def _mean(values: list[Any]) -> Any:
 
 
 def over_seeds(runs: Sequence[Figures]) -> Figures:
-    """Means over the seeds, with each seed's headline figures. Curves and counts are the first seed's."""
+    """Means over the seeds, with the headline figures' intervals and seeds. Curves and counts are the first seed's."""
     if len(runs) == 1:
         return runs[0]
-    return _overlaid(runs[0], mean_of(runs)) | {"seeds": [{key: run[key] for key in _HEADLINES} for run in runs]}
+    seeds = [{key: run[key] for key in _HEADLINES} for run in runs]
+    intervals = {
+        key: interval([run[key] for run in runs], runs[0]["flows"] if key == "errors" else 1) for key in _HEADLINES
+    }
+    return _overlaid(runs[0], mean_of(runs)) | {"seeds": seeds, "intervals": intervals}
 
 
 def _overlaid(first: Any, means: Any) -> Any:

@@ -4,9 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, field_validator, model_validator
 
+from fedids.models import MODELS
 from fedids.settings import Paths, RunSettings, one_of
+from fedids_server.settings import NEEDS_EVERY_FLOW
+from fedids_sim.recipes.settings import Recipe
 
 MAX_SITES = 1000
 HOSTILITIES = ("scaled-sign-flip", "scaled", "sign-flip", "label-flip")
@@ -16,6 +19,11 @@ class SimulationSettings(RunSettings):
     data: Paths = ()
     synthetic_flows: int = Field(20_000, ge=100, le=10_000_000)
     """How many flows to make when there is no `data`."""
+    other_models: tuple[Annotated[str, one_of(MODELS)], ...] = ()
+    """Trained beside `model`, on the same flows. `model: gat,sage` sets both."""
+    baselines: bool = False
+    recipe: Recipe | None = None
+    """A paper's own way of training, which is run centralised, beside the federation."""
     sites: int = Field(5, ge=1)
     split: str = "dirichlet:0.5"
     hostile: int = Field(0, ge=0)
@@ -47,6 +55,31 @@ class SimulationSettings(RunSettings):
         if split in ("iid", "by-attack", "by-file") or (kind == "dirichlet" and _is_positive(alpha)):
             return split
         raise ValueError(f"{given!r:.60} is not iid, by-attack, by-file or dirichlet:ALPHA, with ALPHA above 0")
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys((self.model, *self.other_models)))
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _take_several_models(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        names = given.get("model") if isinstance(given, dict) else None
+        names = names.strip(", ").split(",") if isinstance(names, str) else names
+        if isinstance(names, list) and names:
+            given = given | {"model": names[0]} | ({"other_models": names[1:]} if names[1:] else {})
+        return handler(given)
+
+    @model_validator(mode="after")
+    def _continue_one_model(self) -> Self:
+        if self.init and len(self.models) > 1:
+            raise ValueError("--init fixes the model: leave out --model, or --init")
+        return self
+
+    @model_validator(mode="after")
+    def _keep_recipes_from_privacy(self) -> Self:
+        if self.recipe and self.epsilon:
+            raise ValueError(f"a recipe can't be private: {NEEDS_EVERY_FLOW}. Leave out `recipe`, or --epsilon")
+        return self
 
     @model_validator(mode="after")
     def _keep_seeds_in_range(self) -> Self:

@@ -24,6 +24,8 @@ def privacy_notes(results: dict[str, Any]) -> list[str]:
         ]
     if "centralised" in runs:
         notes.append("Centralised training and the sites alone have no privacy noise.")
+    if settings.get("baselines"):
+        notes.append("The baselines have no privacy noise.")
     for epsilon, run in private_runs(runs):
         if lost := lost_classes(run):
             notes.append(f"At ε={epsilon:g} these classes are lost, with under half their flows named right: {lost}.")

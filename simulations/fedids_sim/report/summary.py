@@ -1,10 +1,12 @@
 """The answer in words and tables, the same in the terminal and on the page. Its input is results.json."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fedids.metrics import Figures
+from fedids_server.settings import NEEDS_EVERY_FLOW
 from fedids_sim.report.privacy import privacy_notes
 
 Results = dict[str, Any]
@@ -34,7 +36,9 @@ def points(difference: float) -> str:
 
 
 def run_title(name: str) -> str:
-    return "Each site alone (mean)" if name == "alone" else name[0].upper() + name[1:]
+    if name.startswith("recipe"):
+        return f"{name.capitalize()} (centralised)"
+    return {"alone": "Each site alone (mean)", "svm": "SVM"}.get(name, name[0].upper() + name[1:])
 
 
 def tested_on(results: Results) -> str:
@@ -85,7 +89,21 @@ def notes(results: Results) -> list[str]:
         found.append(f"Figures are means over {len(federated['seeds'])} seeds. The model saved is the first seed's.")
     for site, reasons in federated.get("dropped_updates", {}).items():
         found += [f"Dropped {times} updates from {site}: {reason}." for reason, times in reasons.items()]
-    return found + privacy_notes(results)
+    return found + _recipe_notes(results) + privacy_notes(results)
+
+
+def _recipe_notes(results: Results) -> list[str]:
+    courses = {name: run["course"] for name, run in results["runs"].items() if "course" in run}
+    found = [f"A recipe can't be federated: {NEEDS_EVERY_FLOW}. The other networks train in our way."] * bool(courses)
+    for name, course in courses.items():
+        ended = "stopped early, after" if course["stopped_early"] else "ran all of its"
+        recall = f" Its graph's recall is {percent(course['graph_recall'], 1)}." if "graph_recall" in course else ""
+        found.append(
+            f"{run_title(name)} {ended} {course['epochs']} epochs, and kept epoch {course['best_epoch']}.{recall}"
+        )
+    if courses and results["data"]["test_files"]:
+        found.append("A recipe chooses its epoch on the held-out flows, so its figures on those are optimistic.")
+    return found
 
 
 def figures_table(title: str, runs: dict[str, Figures]) -> Table:
@@ -110,7 +128,43 @@ def headline_tables(results: Results) -> list[Table]:
     if held_out:
         flows = count(held_out["federated"]["flows"])
         tables.append(figures_table(f"On {flows} flows held out of the training data", held_out))
+    if "intervals" in results["runs"]["federated"]:
+        tables.append(intervals_table(results["runs"]))
+    if results.get("mcnemar"):
+        tables.append(mcnemar_table(results["mcnemar"]))
     return tables
+
+
+def intervals_table(runs: dict[str, Figures]) -> Table:
+    shown: dict[str, Callable[[float], str]] = {"accuracy": percent, "macro_f1": decimal}
+    shown |= {"attack_recall": percent, "false_positive_rate": percent}
+    rows = [
+        [
+            run_title(name),
+            *(" to ".join(map(show, run["intervals"][key] or ())) or "n/a" for key, show in shown.items()),
+        ]
+        for name, run in runs.items()
+    ]
+    header = ["", "Accuracy", "Macro-F1", "Attacks caught", "False positives"]
+    return Table("95% intervals of the means on the test flows", header, rows)
+
+
+def mcnemar_table(pairs: list[dict[str, Any]]) -> Table:
+    """results.json holds every pair of runs. This shows those with the federated run, and those between recipes."""
+    rows = [
+        [
+            f"{run_title(pair['first'])} against {run_title(pair['second'])}",
+            *(
+                ", ".join(count(seed[key]) for seed in pair["seeds"])
+                for key in ("only_first_wrong", "only_second_wrong")
+            ),
+            ", ".join(f"{seed['p']:.2g}" for seed in pair["seeds"]),
+        ]
+        for pair in pairs
+        if pair["first"] == "federated" or all(pair[run].startswith("recipe") for run in ("first", "second"))
+    ]
+    title = "McNemar's test on the test flows" + ", seed by seed" * (len(pairs[0]["seeds"]) > 1)
+    return Table(title, ["", "Only the first is wrong", "Only the second", "p"], rows)
 
 
 def sites_table(results: Results) -> Table:
