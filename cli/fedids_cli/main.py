@@ -10,7 +10,7 @@ import typer
 
 from fedids.errors import UserError
 from fedids.text import printable
-from fedids_cli import attack_graph, calibrate, client, data, detect, evaluate, explain, hosts, server, simulate
+from fedids_cli import attack_graph, calibrate, client, data, detect, evaluate, explain, hosts, server, simulate, tune
 
 app = typer.Typer(
     help="Train one intrusion detector across sites that cannot share their traffic.",
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 app.command("simulate", help="Train a detector across simulated sites.")(simulate.experiment)
 app.command("compare", help="Train federated, centralised and at each site alone.")(simulate.experiment)
+app.command()(tune.tune)
 app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)
 app.command()(detect.detect)

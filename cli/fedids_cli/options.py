@@ -11,8 +11,18 @@ from fedids.models import MODELS
 Config = Annotated[Path | None, Argument(help="A YAML file of settings. An option overrides it.", show_default=False)]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model.safetensors.")]
 
+Data = Annotated[
+    list[Path] | None,
+    Option(metavar="PATH", help="Labelled flows: a file, zip or folder. May be repeated. [default: synthetic]"),
+]
+Sites = Annotated[int | None, Option(metavar="N", help="How many sites. [default: 5]")]
+Split = Annotated[
+    str | None, Option(metavar="NAME", help="iid, dirichlet:ALPHA, by-attack or by-file. [default: dirichlet:0.5]")
+]
 Test = Annotated[list[Path] | None, Option(metavar="PATH", help="Labelled flows to score on. May be repeated.")]
-Model = Annotated[str | None, Option(metavar="NAME", help=f"{', '.join(MODELS)}. [default: gat]")]
+Model = Annotated[
+    str | None, Option(metavar="NAME", help=f"{', '.join(MODELS)}. `compare` takes a list. [default: gat]")
+]
 Schema = Annotated[
     str | None, Option(metavar="NAME", help="cic, nsl-kdd, unsw-nb15 or basic. [default: the files' own]")
 ]

@@ -13,20 +13,11 @@ from fedids_cli import options
 def experiment(
     context: typer.Context,
     config: options.Config = None,
-    data: Annotated[
-        list[Path] | None,
-        Option(
-            metavar="PATH",
-            help="Labelled flows: a file, zip or folder. May be repeated. [default: synthetic]",
-        ),
-    ] = None,
+    data: options.Data = None,
     test: options.Test = None,
     model: options.Model = None,
-    sites: Annotated[int | None, Option(metavar="N", help="How many sites. [default: 5]")] = None,
-    split: Annotated[
-        str | None,
-        Option(metavar="NAME", help="iid, dirichlet:ALPHA, by-attack or by-file. [default: dirichlet:0.5]"),
-    ] = None,
+    sites: options.Sites = None,
+    split: options.Split = None,
     schema: options.Schema = None,
     binary: options.Binary = None,
     assume_benign: options.AssumeBenign = None,
@@ -50,6 +41,9 @@ def experiment(
     ] = None,
     seed: options.Seed = None,
     seeds: Annotated[int | None, Option(metavar="N", help="Repeat with this many seeds, and give means.")] = None,
+    baselines: Annotated[
+        bool | None, Option("--baselines", help="Add a random forest, SVM, logistic regression and gradient boosting.")
+    ] = None,
     device: options.Device = None,
     out: options.Out = None,
 ) -> None:
