@@ -16,7 +16,7 @@ from fedids.models import MODELS
 
 ROOT = Path(__file__).parents[1]
 SHORTENED = {
-    Row("cic-binary", KNN, "gat"): 50,
+    Row("cic-binary", KNN, "gat"): 30,
     **{Row(data, KNN, model): 30 for data in ("cic", "cic-binary") for model in ("gcn", "sage")},
     **{Row("nsl-kdd", BILSTM, model): 3 for model in ("cnn", "cnn-bilstm-no-attention", "cnn-bilstm")},
     **{Row("nsl-kdd", LSTM_DNN, model): 2 for model in ACCURACY_AND_F1[LSTM_DNN]},
