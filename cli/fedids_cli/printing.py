@@ -65,7 +65,7 @@ def print_table(table: summary.Table) -> None:
 
 def print_results(results: summary.Results, folder: Path) -> None:
     print(printable(summary.answer(results)))
-    for table in summary.headline_tables(results):
+    for table in summary.headline_tables(results) + summary.chance_tables(results):
         print_table(table)
     if "alone" in results["runs"]:
         print_table(summary.sites_table(results))

@@ -31,6 +31,7 @@ def render(results: summary.Results) -> str:
         notes=summary.notes(results),
         tested_on=summary.tested_on(results),
         headlines=summary.headline_tables(results),
+        chance_tables=summary.chance_tables(results),
         sites_table=summary.sites_table(results),
         classes_table=summary.classes_table(runs),
         ranking_table=summary.ranking_table(runs),

@@ -128,9 +128,13 @@ def headline_tables(results: Results) -> list[Table]:
     if held_out:
         flows = count(held_out["federated"]["flows"])
         tables.append(figures_table(f"On {flows} flows held out of the training data", held_out))
-    if "intervals" in results["runs"]["federated"]:
-        tables.append(intervals_table(results["runs"]))
-    if results.get("mcnemar"):
+    return tables
+
+
+def chance_tables(results: Results) -> list[Table]:
+    """Whether the differences are more than chance, once there are several seeds or further runs."""
+    tables = [intervals_table(results["runs"])] if "intervals" in results["runs"]["federated"] else []
+    if sum(len(pair["seeds"]) for pair in results.get("mcnemar", ())) > 1:
         tables.append(mcnemar_table(results["mcnemar"]))
     return tables
 
