@@ -41,7 +41,7 @@ BASELINES = {
 def installed_baselines() -> list[str]:
     if find_spec("xgboost"):
         return list(BASELINES)
-    log.warning("Gradient boosting is left out, since XGBoost is not installed: pip install 'fedids[papers]'.")
+    log.warning("Gradient boosting is left out, since XGBoost is not installed: pip install '.[papers]'.")
     return [name for name in BASELINES if name != "gradient boosting"]
 
 
