@@ -41,7 +41,7 @@ BASELINES = {
 def installed_baselines() -> list[str]:
     if find_spec("xgboost"):
         return list(BASELINES)
-    log.warning("Gradient boosting is left out, since XGBoost is not installed: pip install '.[papers]'.")
+    log.warning("Gradient boosting is left out: for XGBoost, run pip install '.[papers]' in the checkout.")
     return [name for name in BASELINES if name != "gradient boosting"]
 
 

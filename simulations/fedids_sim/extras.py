@@ -7,4 +7,4 @@ from fedids.errors import UserError
 
 def require(module: str, purpose: str, extra: str) -> None:
     if find_spec(module) is None:
-        raise UserError(f"{purpose} needs {module}, which is not installed: pip install '.[{extra}]'.")
+        raise UserError(f"{purpose} needs {module}, which is missing: run pip install '.[{extra}]' in the checkout.")

@@ -28,7 +28,7 @@ _PAYLOAD_ONLY = 3
 def metered(file: str, path: Path) -> Generator[bytes, None, None]:
     """The capture's flows, as chunks of CSV."""
     if importlib.util.find_spec("nfstream") is None:
-        raise UserError(f"{file} is a packet capture: to read it, run pip install '.[captures]'.")
+        raise UserError(f"{file} is a packet capture: to read it, run pip install '.[captures]' in the checkout.")
     if not _is_whole(path):
         raise UserError(f"{file} is a capture that is cut off or damaged: mend it with editcap or pcapfix.")
     command = [sys.executable, "-P", "-m", __name__, str(path.resolve())]
