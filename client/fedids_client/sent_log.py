@@ -24,9 +24,8 @@ def record(path: Path, reply: Message, wire: bytes, round: int) -> None:
     else:
         content = reply.content
         entry["values"] = {name: dict(each) for name, each in content.items() if not isinstance(each, ArrayRecord)}
-        entry["arrays"] = {
-            name: list(array.shape) for each in content.array_records.values() for name, array in each.items()
-        }
+        records = [each for each in content.values() if isinstance(each, ArrayRecord)]
+        entry["arrays"] = {name: list(array.shape) for each in records for name, array in each.items()}
     with open(path, "a", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(json.dumps(entry, default=bytes.hex) + "\n")
         file.flush()

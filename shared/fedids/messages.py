@@ -140,11 +140,12 @@ def refuse(request: Message, code: Code) -> Message:
 
 
 Body = TypeVar("Body", bound=Strict)
+Record = TypeVar("Record", ArrayRecord, ConfigRecord)
 
 
 def read_body(message: Message, kind: type[Body]) -> Body:
     try:
-        return kind.model_validate_json(str(message.content.config_records["body"]["json"]))
+        return kind.model_validate_json(str(_record(message, "body", ConfigRecord)["json"]))
     except (KeyError, ValueError):
         raise Refusal(Code.MALFORMED, f"the message holds no valid {kind.__name__}") from None
 
@@ -163,11 +164,17 @@ def read_masked(message: Message, length: int) -> NDArray[np.uint64]:
 
 
 def read_model(message: Message) -> bytes:
-    record = message.content.config_records.get("model")
-    content = record.get("safetensors") if record else None
+    content = _record(message, "model", ConfigRecord).get("safetensors")
     if not isinstance(content, bytes):
         raise Refusal(Code.MALFORMED, "the message holds no model")
     return content
+
+
+def _record(message: Message, name: str, kind: type[Record]) -> Record:
+    """Empty if there is none. Flower's views, such as `array_records`, are reference cycles: through them, the
+    messages of hundreds of rounds would stay in memory until a full garbage collection."""
+    record = message.content.get(name)
+    return record if isinstance(record, kind) else kind()
 
 
 def _array(numbers: NDArray, kind: np.dtype) -> Array:
@@ -176,8 +183,8 @@ def _array(numbers: NDArray, kind: np.dtype) -> Array:
 
 def _numbers(message: Message, shapes: Mapping[str, tuple[int, ...]], kind: np.dtype) -> list[NDArray]:
     """Bare numbers, not NumPy's format, whose header the sender could make promise any size."""
-    record = message.content.array_records.get("state")
-    if record is None or set(record) != set(shapes):
+    record = _record(message, "state", ArrayRecord)
+    if set(record) != set(shapes):
         raise Refusal(Code.MALFORMED, "the wrong arrays")
     for name, shape in shapes.items():
         array = record[name]

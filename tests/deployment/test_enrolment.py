@@ -13,6 +13,7 @@ from command import fedids, refusal
 from fedids_client.folder import SiteFolder
 from fedids_server import certificates
 from fedids_server.folder import ServerFolder
+from fedids_sim.synthetic import write_synthetic
 
 ADDRESS = "ids.example.org:9092"
 AS_NOBODY = """
@@ -31,7 +32,8 @@ def server(tmp_path):
 
 def site_options(server, name="a"):
     data = server.parent / "flows.csv"
-    data.touch()
+    with data.open("wb") as file:
+        write_synthetic(file, 10, seed=0)
     return ["--name", name, "--invite", server / "invite.yaml", "--data", data]
 
 

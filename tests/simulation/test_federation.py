@@ -1,8 +1,11 @@
 """Whole simulated federations, in this process."""
 
+import gc
+
 import numpy as np
 import pytest
 import torch
+from flwr.app import Array
 
 from fedids.errors import UserError
 from fedids.files import write_atomically
@@ -50,6 +53,16 @@ def test_sites_with_only_benign_traffic_take_part():
 def test_a_seed_gives_one_result():
     first, again, other = (simulate(model="gat", rounds=3, seed=seed).model.to_bytes() for seed in (1, 1, 2))
     assert first == again != other
+
+
+def test_messages_are_freed_without_the_garbage_collector():
+    gc.collect()
+    gc.disable()
+    try:
+        simulate(rounds=3)
+        assert not [held for held in gc.get_objects() if type(held) is Array]
+    finally:
+        gc.enable()
 
 
 def test_several_seeds_give_the_mean():

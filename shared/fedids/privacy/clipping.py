@@ -71,7 +71,12 @@ class _Outer:
         return products.sum((1, 2)).abs() + _ROUNDING * uses * products.diagonal(dim1=1, dim2=2).sum(1)
 
     def total(self, rows: Tensor | slice, factors: Tensor) -> Tensor:
-        return (self.backprops[rows] * factors[:, None, None]).flatten(0, 1).T @ self.inputs[rows].flatten(0, 1)
+        backprops, inputs = self.backprops[rows], self.inputs[rows]
+        if inputs.shape[2] < backprops.shape[2]:  # scale whichever is narrower
+            inputs = inputs * factors[:, None, None]
+        else:
+            backprops = backprops * factors[:, None, None]
+        return backprops.flatten(0, 1).T @ inputs.flatten(0, 1)
 
 
 def _squares(vectors: Tensor) -> Tensor:
