@@ -56,11 +56,15 @@ def test_a_seed_gives_one_result():
 
 
 def test_messages_are_freed_without_the_garbage_collector():
+    def arrays():
+        return sum(type(held) is Array for held in gc.get_objects())
+
     gc.collect()
     gc.disable()
     try:
+        before = arrays()
         simulate(rounds=3)
-        assert not [held for held in gc.get_objects() if type(held) is Array]
+        assert arrays() == before
     finally:
         gc.enable()
 
