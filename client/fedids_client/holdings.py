@@ -11,12 +11,10 @@ from fedids.flows.duplicates import distinct
 from fedids.flows.reader import read_flows, stop_at, stream_flows
 from fedids.flows.reading import Reading
 from fedids.flows.table import Flows
-from fedids.holdout import hold_out
+from fedids.holdout import HELD_OUT, hold_out
 from fedids.privacy.lots import draw_lots
 
 log = logging.getLogger(__name__)
-
-HELD_OUT = 0.15
 
 
 def check_files(paths: Sequence[Path], reading: Reading) -> tuple[Flows, int]:

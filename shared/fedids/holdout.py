@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+HELD_OUT = 0.15
+
 
 def hold_out(
     labels: NDArray[np.int16], shares: Sequence[float], random: np.random.Generator

@@ -11,14 +11,12 @@ from fedids.flows.duplicates import distinct, fingerprints
 from fedids.flows.reader import read_flows
 from fedids.flows.reading import Reading
 from fedids.flows.table import Flows
-from fedids.holdout import hold_out
+from fedids.holdout import HELD_OUT, hold_out
 from fedids.privacy.lots import draw_lots
 from fedids.progress import Bars
 from fedids_sim.settings import SimulationSettings
 from fedids_sim.splits import deal
 from fedids_sim.synthetic import synthetic_flows
-
-HELD_OUT = 0.15
 
 
 @dataclass(frozen=True)

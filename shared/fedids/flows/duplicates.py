@@ -14,7 +14,7 @@ def fingerprints(values: NDArray[np.float32]) -> NDArray[np.uint64]:
     salts = _scramble(np.arange(1, values.shape[1] + 1, dtype=np.uint64))
     for start in range(0, len(values), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
-        result[part] = _scramble(_bits(values[part]) + salts).sum(axis=1)
+        result[part] = _scramble(canonical_bits(values[part]) + salts).sum(axis=1)
     return result
 
 
@@ -31,7 +31,8 @@ def first_occurrences(hashes: NDArray[np.uint64], labels: NDArray[np.int16]) -> 
     return np.sort(np.unique(keys, return_index=True)[1])
 
 
-def _bits(values: NDArray[np.float32]) -> NDArray[np.uint32]:
+def canonical_bits(values: NDArray[np.float32]) -> NDArray[np.uint32]:
+    """The bits to hash: one pattern for every NaN, and one for 0.0 and -0.0."""
     canonical = np.add(values, 0, dtype=np.float32, order="C")
     canonical[np.isnan(canonical)] = np.nan
     return canonical.view(np.uint32)

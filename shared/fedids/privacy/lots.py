@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
+from fedids.flows.duplicates import canonical_bits
 from fedids.flows.table import Flows
 
 
@@ -13,7 +14,7 @@ def draw_lots(flows: Flows, key: bytes) -> tuple[NDArray[np.intp], NDArray[np.fl
 
     Both come from a keyed hash of the flow's features, which nobody without the key can steer.
     """
-    values = np.where(np.isnan(flows.values), np.float32("nan"), flows.values + np.float32(0)).astype("<f4", order="C")
+    values = canonical_bits(flows.values).astype("<u4", copy=False)
     hashed = b"".join(hashlib.blake2b(row.data, key=key, digest_size=16).digest() for row in values)
     digests = np.frombuffer(hashed, "<u8").reshape(-1, 2)
     labelled = np.column_stack([digests, flows.labels.astype("<u8")])
