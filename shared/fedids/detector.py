@@ -59,11 +59,13 @@ class Detector(nn.Module):
     def device(self) -> torch.device:
         return self.encoder.scales.device
 
-    def graph(self, code: Tensor) -> Tensor | None:
+    def graph(self, code: Tensor, *, alone: bool = False) -> Tensor | None:
         """The neighbours of the flows in a code [..., flows, inputs], or None if the network takes none."""
         if not self.network.uses_graph:
             return None
         architecture = self.blueprint.architecture
+        if alone:
+            return torch.arange(len(code), device=code.device)[:, None].expand(-1, 1 + architecture.neighbours)
         position = self.encoder.position(code.detach())
         radius = architecture.radius * self.encoder.features**0.5
         return nearest_neighbours(position, architecture.neighbours, architecture.window, radius)

@@ -52,9 +52,13 @@ def _within_windows(points: Tensor, k: int, radius: float) -> Tensor:
     return torch.cat(found + found[:1] * (k + 1 - len(found)), -1)
 
 
-def isolate(neighbours: Tensor, alone: Tensor) -> Tensor:
-    """Leave the flows marked in `alone` [..., flows] with no neighbour but themselves."""
-    return torch.where(alone.unsqueeze(-1), neighbours[..., :1], neighbours)
+def linked_part(neighbours: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The flows that have a neighbour; those together with their neighbours; and the former's rows of the graph,
+    as indices into the latter."""
+    rows = (neighbours != neighbours[:, :1]).any(1).nonzero()[:, 0]
+    graph = neighbours.index_select(0, rows)
+    present = neighbours.new_zeros(len(neighbours)).index_fill_(0, graph.flatten(), 1)
+    return rows, present.nonzero()[:, 0], present.cumsum(0).take(graph) - 1
 
 
 def edge_index(neighbours: Tensor) -> Tensor:

@@ -9,12 +9,11 @@ from torch.nn.functional import cross_entropy
 
 from fedids.detector import Blueprint
 from fedids.flows.table import Flows
-from fedids.graphs import isolate
 from fedids.optimiser import BETAS, State, adam_step, learning_rates
 from fedids.settings import Training
 
 ALONE = 0.5
-"""The share of training flows that lose their neighbours. A flow that comes alone must get the same verdict."""
+"""The share of training steps whose flows have no neighbours. A flow that comes alone must get the same verdict."""
 _FLOWS_AT_ONCE = 2048
 
 
@@ -49,7 +48,8 @@ class Learner:
         """The gradient of the loss on each of `steps` random batches, each with its own k-NN graph."""
         for code, neighbours, labels in self._batches(flows, steps, batch, random):
             loss = cross_entropy(self.detector.network(code, neighbours), labels)
-            yield torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, self.parameters)])
+            parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+            yield torch.cat([part.reshape(-1) for part in parts])
 
     def _batches(
         self, flows: Flows, steps: int, batch: int, random: np.random.Generator
@@ -60,8 +60,5 @@ class Learner:
             drawn = random.integers(len(flows), size=(min(together, steps - done), batch))
             code = self.detector.encoder(torch.from_numpy(flows.values[drawn]).to(device))
             labels = torch.from_numpy(flows.labels[drawn]).to(device, torch.long)
-            graphs = self.detector.graph(code)
-            if graphs is not None:
-                graphs = isolate(graphs, torch.from_numpy(random.random(drawn.shape) < ALONE).to(device))
-            for step in range(len(drawn)):
-                yield code[step], None if graphs is None else graphs[step], labels[step]
+            for step, alone in enumerate(random.random(len(drawn)) < ALONE):
+                yield code[step], self.detector.graph(code[step], alone=alone), labels[step]

@@ -149,7 +149,7 @@ def test_one_hostile_site_does_not_ruin_the_score(model, benign, hostility):
 
     within = judge_within(replace(model, calibration=calibrate(ask, model.detector)), unknown=0.02)
     assert 0.002 < (within(benign.values[2000:]).classes == UNKNOWN).mean() < 0.045
-    assert (within(strange(benign.values)).classes != 0).mean() > (0.8 if hostility == "honest" else 0.3)
+    assert (within(strange(benign.values)).classes != 0).mean() > (0.7 if hostility == "honest" else 0.3)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fedids.graphs import edge_index, isolate, nearest_neighbours
+from fedids.graphs import edge_index, nearest_neighbours
 from fedids.models.gat import GraphAttention
 
 
@@ -33,16 +33,19 @@ def test_batches_get_graphs_of_their_own():
     assert torch.equal(nearest_neighbours(points, 5, 16), torch.stack([nearest_neighbours(p, 5, 16) for p in points]))
 
 
+@pytest.mark.parametrize("alone", [0, 0.3, 0.95, 1])
 @pytest.mark.parametrize(("flows", "width", "heads"), [(1, 8, 4), (4, 12, 1), (300, 96, 4)])
-def test_the_fast_layer_equals_pygs_in_output_attention_and_gradients(flows, width, heads):
+def test_the_fast_layer_equals_pygs_in_output_attention_and_gradients(flows, width, heads, alone):
     torch.manual_seed(flows)
     layer = GraphAttention(width, heads).double()
     torch.nn.init.normal_(layer.bias)
     hidden = torch.randn(flows, width, dtype=torch.float64, requires_grad=True)
-    graph = isolate(nearest_neighbours(hidden.detach().float(), 5, 64), torch.rand(flows) < 0.3)
+    graph = nearest_neighbours(hidden.detach().float(), 5, 64)
+    graph = torch.where(torch.rand(flows, 1) < alone, graph[:, :1], graph)
     ours = layer(hidden, graph)
     theirs, (_, attention) = layer.as_pyg()(hidden, edge_index(graph), return_attention_weights=True)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(layer.attention(hidden, graph).permute(2, 1, 0).flatten(0, 1), attention)
     inputs = [hidden, *layer.parameters()]
-    torch.testing.assert_close(*(torch.autograd.grad(output.sin().sum(), inputs) for output in (ours, theirs)))
+    gradients = (torch.autograd.grad(output.sin().sum(), inputs, materialize_grads=True) for output in (ours, theirs))
+    torch.testing.assert_close(*gradients)

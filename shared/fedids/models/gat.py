@@ -15,7 +15,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fedids.encoding import Encoder
+from fedids.graphs import linked_part
 from fedids.models.anchors import AnchorAttention
+from fedids.models.neighbour_sum import neighbour_sum
 from fedids.models.network import Network, dense
 from fedids.settings import Architecture
 
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 class GraphAttention(nn.Module):
     """PyTorch Geometric's `GATConv`, parameter for parameter, for graphs in which every flow has k neighbours.
 
-    A fixed degree turns the scatter operations into one `embedding_bag`, which is faster.
+    Many flows have no neighbour but themselves, and for them the layer is one matrix product, (W + R) h_i + b.
+    Attention is worked out for the others only, as a correction to that.
     Shapes: hidden [flows, width] and neighbours [flows, 1 + k] give [flows, width].
     """
 
@@ -41,27 +44,21 @@ class GraphAttention(nn.Module):
         self.bias = nn.Parameter(torch.zeros(width))
 
     def attention(self, hidden: Tensor, neighbours: Tensor) -> Tensor:
-        """The weights a_ij, as [heads, 1 + k, flows]. With flows last, the softmax is vectorised over them."""
+        """The weights a_ij of some rows of a graph, as [heads, 1 + k, rows]. With rows last, it is vectorised."""
         by_head = self.lin.weight.view(self.heads, self.channels, -1)
-        directions = torch.cat([self.att_src, self.att_dst]).transpose(0, 1) @ by_head
-        source, target = (directions.flatten(0, 1) @ hidden.T).view(self.heads, 2, -1).unbind(1)
-        sources = source.gather(1, neighbours.T.flatten().expand(self.heads, -1))
-        logits = sources.view(self.heads, -1, len(hidden)) + target.unsqueeze(1)
-        return functional.leaky_relu(logits, 0.2).softmax(1)
-
-    def aggregate(self, hidden: Tensor, neighbours: Tensor) -> Tensor:
-        places = neighbours.shape[1]
-        bags = neighbours.unsqueeze(1) * self.heads + torch.arange(self.heads, device=hidden.device)[:, None]
-        gathered = functional.embedding_bag(
-            bags.reshape(-1, places),
-            self.lin(hidden).view(-1, self.channels),
-            per_sample_weights=self.attention(hidden, neighbours).permute(2, 0, 1).reshape(-1, places),
-            mode="sum",
-        )
-        return gathered.view(len(hidden), -1)
+        directions = torch.bmm(torch.stack([self.att_src, self.att_dst], 2)[0], by_head).flatten(0, 1)
+        ends = (directions @ hidden.T).gather(1, neighbours.T.flatten().expand(len(directions), -1))
+        sources, targets = ends.view(self.heads, 2, -1, len(neighbours)).unbind(1)
+        return functional.leaky_relu(sources + targets[:, :1], 0.2).softmax(1)
 
     def forward(self, hidden: Tensor, neighbours: Tensor) -> Tensor:
-        return self.aggregate(hidden, neighbours) + functional.linear(hidden, self.res.weight, self.bias)
+        alone = functional.linear(hidden, self.lin.weight + self.res.weight, self.bias)
+        rows, flows, graph = linked_part(neighbours)
+        if not len(rows):
+            return alone
+        hidden = hidden.index_select(0, flows)
+        own = torch.eye(graph.shape[1], 1, device=hidden.device)
+        return alone.index_add_(0, rows, neighbour_sum(self.lin(hidden), self.attention(hidden, graph) - own, graph))
 
     def as_pyg(self) -> "GATConv":
         """PyG's layer on these same parameters, for any `edge_index` that includes self-loops."""
@@ -92,5 +89,5 @@ class Gat(Network):
     def forward(self, code: Tensor, neighbours: Tensor | None) -> Tensor:
         hidden = self.embed(code)
         for layer, norm in zip(self.layers, self.norms, strict=True):
-            hidden = hidden + norm(layer(hidden, neighbours)).relu()
+            hidden = hidden + norm(layer(hidden, neighbours)).relu_()
         return self.classify(hidden)

@@ -10,6 +10,7 @@ from fedids.models.cnn_bilstm import BiLstm, Lstm, SelfAttention
 from fedids.models.cnn_lstm_dnn import GuidedAttention
 from fedids.models.gat import GraphAttention
 from fedids.models.gcn import GraphConvolution
+from fedids.models.neighbour_sum import neighbour_sum
 from fedids.models.sage import MeanAggregation
 from fedids_sim.recipes.settings import GRAPH_MODELS, Recipe
 
@@ -34,7 +35,7 @@ class PlainAttention(GraphAttention):
         del self.res
 
     def forward(self, hidden: Tensor, neighbours: Tensor) -> Tensor:
-        return self.aggregate(hidden, neighbours) + self.bias
+        return neighbour_sum(self.lin(hidden), self.attention(hidden, neighbours), neighbours) + self.bias
 
 
 class GraphNetwork(nn.Module):
