@@ -35,6 +35,9 @@ Strategy = Annotated[
     ),
 ]
 Rounds = Annotated[int | None, Option(metavar="N", help="Rounds of training.")]
+Participation = Annotated[
+    float | None, Option(metavar="SHARE", help="The share of the sites that trains in each round. [default: 1]")
+]
 Init = Annotated[Path | None, Option(metavar="MODEL", help="Continue from an earlier model.")]
 Epsilon = Annotated[
     str | None, Option(metavar="E", help="Train with differential privacy. `compare` takes a list, such as 1,3,8.")

@@ -84,6 +84,7 @@ def run(
     binary: options.Binary = None,
     strategy: options.Strategy = None,
     rounds: options.Rounds = None,
+    participation: options.Participation = None,
     init: options.Init = None,
     epsilon: options.Epsilon = None,
     delta: options.Delta = None,

@@ -24,6 +24,7 @@ def experiment(
     columns: options.Columns = None,
     strategy: options.Strategy = None,
     rounds: options.Rounds = None,
+    participation: options.Participation = None,
     init: options.Init = None,
     epsilon: options.Epsilon = None,
     delta: options.Delta = None,

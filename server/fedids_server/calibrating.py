@@ -7,9 +7,10 @@ Secure aggregation hides the single answers, and so turns these limits off.
 
 import logging
 import secrets
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+import numpy as np
 import torch
 from flwr.app import Message, RecordDict
 from torch import Tensor
@@ -36,8 +37,9 @@ from fedids.messages import Code, Plan, Refusal, pack, read_masked
 from fedids.optimiser import State
 from fedids.privacy.masking import unmask
 from fedids.shares import MAJORITY_NEEDS
-from fedids_server.defences import NORM_BOUND, shrunk
+from fedids_server.defences import NORM_BOUND, shrinking
 from fedids_server.roster import Roster
+from fedids_server.spool import Spool
 
 log = logging.getLogger(__name__)
 
@@ -67,10 +69,11 @@ class _Panel:
     def ask(self, question: Question, given: Tensors) -> Tensors:
         shapes = question.answered(self._detector)
         content = self._content(CalibrationRequest(plan=self._plan, question=question), given)
-        replies = self._roster.reach(self._awaited, CALIBRATE, content)
-        answers = self._read(replies, lambda reply: checked(read_tensors(reply, shapes)))
-        self._awaited &= replies.keys() - self._failed
-        return add_up(answers, shapes)
+        with Spool() as spool:
+            replies = self._roster.reach(self._awaited, CALIBRATE, content)
+            answers = dict(self._read(replies, lambda reply: spool.keep(checked(read_tensors(reply, shapes)))))
+            self._awaited &= answers.keys()
+            return add_up([answers[name] for name in sorted(answers)], shapes)
 
     def ask_masked(self, question: Question, given: Tensors) -> Tensors:
         """A sum needs every site of its roster, so it is asked for again without those that failed."""
@@ -81,17 +84,21 @@ class _Panel:
             request = CalibrationRequest(
                 plan=self._plan, question=question, occasion=secrets.token_hex(16), roster=seats
             )
-            replies = self._roster.exchange(CALIBRATE, {each.node: self._content(request, given) for each in members})
-            self._failed |= {each.name for each in members if each.node not in replies}
-            by_name = {each.name: replies[each.node] for each in members if each.node in replies}
-            masked = self._read(by_name, lambda reply: read_masked(reply, size))
-            if len(masked) == len(members):
-                total = unmask(masked, State(torch.zeros(size))).weights * MASKED_UNIT
+            names = {each.node: each.name for each in members}
+            replies = self._roster.exchange(CALIBRATE, dict.fromkeys(names, self._content(request, given)))
+            words, missing = np.zeros(size, np.uint64), set(names.values())
+            named = ((names[node], reply) for node, reply in replies)
+            for name, masked in self._read(named, lambda reply: read_masked(reply, size)):
+                words += masked
+                missing.remove(name)
+            self._failed |= missing
+            if not missing:
+                total = unmask(words, State(torch.zeros(size))).weights * MASKED_UNIT
                 try:
                     return checked(parted(total, shapes), sites=len(members))
                 except Refusal as refusal:
                     log.warning("Calibration is abandoned, since a masked sum holds %s.", refusal)
-                    self._failed |= by_name.keys()
+                    self._failed.update(names.values())
         return add_up([], shapes)
 
     def _content(self, request: CalibrationRequest, given: Tensors) -> RecordDict:
@@ -99,15 +106,16 @@ class _Panel:
             request, State(joined({"weights": self._detector.weights()} | given, request.shapes(self._detector)))
         )
 
-    def _read(self, replies: Mapping[str, Message], read: Callable[[Message], Answer]) -> list[Answer]:
-        answers = []
-        for name in sorted(replies.keys() - self._failed):
+    def _read(
+        self, replies: Iterable[tuple[str, Message]], read: Callable[[Message], Answer]
+    ) -> Iterator[tuple[str, Answer]]:
+        for name, reply in replies:
             try:
-                answers.append(read(self._roster.accepted(replies[name])))
+                if name not in self._failed:
+                    yield name, read(self._roster.accepted(reply))
             except Refusal as refusal:
                 log.warning("%s has no part in calibration: %s.", name, refusal, extra={"site": name})
                 self._failed.add(name)
-        return answers
 
 
 def checked(answer: Tensors, sites: int = 1) -> Tensors:
@@ -121,7 +129,7 @@ def checked(answer: Tensors, sites: int = 1) -> Tensors:
     return answer
 
 
-def add_up(answers: list[Tensors], shapes: Shapes) -> Tensors:
+def add_up(answers: Sequence[Mapping[str, Tensor]], shapes: Shapes) -> Tensors:
     """The sum, after each site's part has been cut down to size. A site that has nothing to say doesn't count."""
     total = {}
     for name, shape in shapes.items():
@@ -131,21 +139,27 @@ def add_up(answers: list[Tensors], shapes: Shapes) -> Tensors:
     return total
 
 
-def _limited(name: str, answers: list[Tensors]) -> list[Tensor]:
-    parts = [answer[name] for answer in answers]
+def _limited(name: str, answers: Sequence[Mapping[str, Tensor]]) -> Iterable[Tensor]:
+    """The large parts are loaded one at a time."""
     view, _, kind = name.rpartition(".")
     if kind == "counts":
-        counts = torch.stack(parts)
-        return list(counts * _at_most_half(counts.sum(2, keepdim=True)))
-    if kind.endswith("_tail"):
-        return _limited_tails(torch.stack(parts))
+        sizes = torch.stack([answer[name].sum(1, keepdim=True) for answer in answers])
+        return (answer[name] * factor for answer, factor in zip(answers, _at_most_half(sizes), strict=True))
     if kind == "pull":
         says = [answer[f"{view}.say"][:, None] for answer in answers]
-        moves = shrunk([pull / say.clamp(min=1) for pull, say in zip(parts, says, strict=True)])
-        return [move * say for move, say in zip(moves, says, strict=True)]
+        factors = shrinking(answer[name] / say.clamp(min=1) for answer, say in zip(answers, says, strict=True))
+        return (
+            answer[name] * (factor * say.clamp(max=1))
+            for answer, say, factor in zip(answers, says, factors, strict=True)
+        )
+    parts = [answer[name] for answer in answers]
+    if kind.endswith("_tail"):
+        return _limited_tails(torch.stack(parts))
     if kind == "losses":
-        return shrunk([losses - losses.min() for losses in parts])
-    return shrunk(parts) if kind in ("spread", "distances") else parts
+        parts = [losses - losses.min() for losses in parts]
+    if kind in ("losses", "spread", "distances"):
+        return [part * factor for part, factor in zip(parts, shrinking(parts), strict=True)]
+    return parts
 
 
 def _limited_tails(tails: Tensor) -> list[Tensor]:

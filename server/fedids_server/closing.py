@@ -19,7 +19,7 @@ def gather_counts(roster: Roster, plan: Plan, weights: Tensor, sites: Collection
     classes = len(plan.blueprint.classes)
     total = np.zeros((classes, classes), np.int64)
     request = pack(Request(plan=plan), State(weights))
-    for name, reply in ({} if plan.training.secure_aggregation else roster.reach(sites, EVALUATE, request)).items():
+    for name, reply in () if plan.training.secure_aggregation else roster.reach(sites, EVALUATE, request):
         try:
             confusion = read_body(roster.accepted(reply), Counts).confusion
             if [len(row) for row in confusion] != [classes] * classes:
@@ -33,7 +33,7 @@ def gather_counts(roster: Roster, plan: Plan, weights: Tensor, sites: Collection
 
 
 def deliver(roster: Roster, plan: Plan, model: bytes, sites: Collection[str]) -> None:
-    replies = roster.reach(sites, FINISH, pack(Request(plan=plan), model=model))
+    replies = dict(roster.reach(sites, FINISH, pack(Request(plan=plan), model=model)))
     for name in sorted({*sites, *replies}):
         if name not in replies or replies[name].has_error():
             log.warning("%s did not take the final model: send it model.safetensors.", name, extra={"site": name})

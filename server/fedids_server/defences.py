@@ -1,7 +1,8 @@
 """Limits on how far one site can move the model. They are on under every strategy."""
 
+import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -21,22 +22,24 @@ def is_reachable(update: State, start: State, training: Training, round: int) ->
     return bool(((update.weights - start.weights).abs() <= 1.01 * reach + rounding).all())
 
 
-def bound(updates: Sequence[State], start: State) -> list[State]:
-    """Shrink each change of weights, and each moment, to at most `NORM_BOUND` times the median of its kind."""
-    if len(updates) < MAJORITY_NEEDS:
-        return list(updates)
-    changes = shrunk([update.weights - start.weights for update in updates])
-    moments = [update.moments for update in updates if update.moments is not None]
-    if not moments:
-        return [State(start.weights + change) for change in changes]
-    means, squares = shrunk([both[0] for both in moments]), shrunk([both[1] for both in moments], power=2)
-    return [
-        State(start.weights + change, torch.stack([mean, square]))
-        for change, mean, square in zip(changes, means, squares, strict=True)
-    ]
+def as_change(update: State, start: State) -> dict[str, Tensor]:
+    """An update's parts, as `bound` takes them."""
+    moments = {} if update.moments is None else dict(zip(("mean", "square"), update.moments, strict=True))
+    return {"change": update.weights - start.weights} | moments
 
 
-def shrunk(vectors: list[Tensor], power: int = 1) -> list[Tensor]:
+def bound(changes: Sequence[Mapping[str, Tensor]], start: State) -> Iterator[State]:
+    """The updates one by one, each part shrunk to at most `NORM_BOUND` times the median of its kind."""
+    factors = {
+        name: shrinking((parts[name] for parts in changes), power=2 if name == "square" else 1) for name in changes[0]
+    }
+    for n, parts in enumerate(changes):
+        change, *moments = (part * factors[name][n] for name, part in parts.items())
+        yield State(start.weights + change, torch.stack(moments) if moments else None)
+
+
+def shrinking(vectors: Iterable[Tensor], power: int = 1) -> list[float]:
+    """What each vector must be multiplied by. Among fewer than three, the median could be the hostile one's."""
     norms = [float(torch.linalg.vector_norm(vector, dtype=torch.float64)) for vector in vectors]
-    limit = NORM_BOUND**power * statistics.median_low(norms)
-    return [vector * (limit / norm) if norm > limit else vector for vector, norm in zip(vectors, norms, strict=True)]
+    limit = NORM_BOUND**power * statistics.median_low(norms) if len(norms) >= MAJORITY_NEEDS else math.inf
+    return [limit / norm if norm > limit else 1.0 for norm in norms]

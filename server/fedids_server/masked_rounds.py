@@ -4,6 +4,8 @@ import logging
 import time
 from collections.abc import Set
 
+import numpy as np
+
 from fedids.errors import UserError
 from fedids.messages import TRAIN, Code, Refusal, read_masked
 from fedids.optimiser import State
@@ -25,7 +27,9 @@ class MaskedRounds(Rounds):
 
     def next_state(self) -> State:
         try:
-            state = self._aggregate([self._mean(self._enough_partners())], [1.0])
+            able = self._enough_partners()
+            members = self._drawn(able, fewest=1 + max(member.greeting.min_partners for member in able))
+            state = self._aggregate(iter([self._mean(members)]), [1.0])
         except Refusal as refusal:
             self._abandoned += 1
             if self._abandoned >= MOST_ABANDONED or not (self._progress.sites or self._number < self._training.rounds):
@@ -54,24 +58,23 @@ class MaskedRounds(Rounds):
 
     def _mean(self, members: list[Member]) -> State:
         seats = tuple(member.greeting.seat for member in members if member.greeting.seat)
-        replies = self._roster.exchange(TRAIN, self._requests(members, seats))
-        masked, receipts, faults = [], {}, {}
-        for member in members:
-            if member.node not in replies:
-                faults[member.name] = LATE
-                continue
+        unheard, receipts, faults = {member.node: member for member in members}, {}, {}
+        total = np.zeros(masked_length(self._start), np.uint64)
+        for node, reply in self._roster.exchange(TRAIN, self._requests(members, seats)):
+            member = unheard.pop(node)
             try:
-                receipts[member] = self._receipt(member, replies[member.node])
-                masked.append(read_masked(replies.pop(member.node), masked_length(self._start)))
+                receipts[member] = self._receipt(member, reply)
+                total += read_masked(reply, len(total))
             except Refusal as refusal:
                 faults[member.name] = str(refusal)
-                if (reply := replies.get(member.node)) and reply.has_error() and reply.error.code == Code.MALFORMED:
-                    self._roster.greet_again(member.node)  # it may have restarted unseen, with a new key for masks
+                if reply.has_error() and reply.error.code == Code.MALFORMED:
+                    self._roster.greet_again(node)  # it may have restarted unseen, with a new key for masks
+        faults = dict(sorted((faults | {member.name: LATE for member in unheard.values()}).items()))
         for name, reason in faults.items():
             self._progress.drop(name, reason)
         if faults:
             raise Refusal(Code.FAILED, "; ".join(f"{name}: {reason}" for name, reason in faults.items()))
-        mean = self._checked(unmask(masked, self._start))
-        for member, receipt in receipts.items():
-            self._progress.use(member, receipt.spending)
+        mean = self._checked(unmask(total, self._start))
+        for member in members:
+            self._progress.use(member, receipts[member].spending)
         return mean

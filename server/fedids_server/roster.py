@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from flwr.app import Message, RecordDict
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 # A site that reconnects is asked at once.
 GREET_AGAIN_SECONDS = 60
 ASK_AGAIN_SECONDS = 5
+_FOR_ALL = Waiting.model_construct(quorum=1, wait=math.inf, round_timeout=math.inf)
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Exhausted(Exception):
 
 
 class Roster:
-    """Without an `attendance`, as in a simulation, no site ever comes or goes, so waiting would cure nothing."""
+    """Without an `attendance`, as in a simulation, no site ever comes or goes, and none is ever late."""
 
     def __init__(
         self, grid: Grid, plan: Plan, name_of: Callable[[int], str], attendance: Attendance | None = None
@@ -49,9 +50,7 @@ class Roster:
         self._plan = plan
         self._name_of = name_of
         self._can_wait = attendance is not None
-        self._attendance = attendance or Attendance(
-            Waiting(quorum=1), lambda: [name_of(node) for node in grid.get_node_ids()]
-        )
+        self._attendance = attendance or Attendance(_FOR_ALL, lambda: [name_of(node) for node in grid.get_node_ids()])
         self._members: dict[int, Member] = {}
         self._greeted: set[int] = set()
         self._refused: dict[int, float] = {}
@@ -111,30 +110,29 @@ class Roster:
     def greet_again(self, node: int) -> None:
         self._members.pop(node, None)
 
-    def exchange(self, kind: str, contents: Mapping[int, RecordDict], needed: int = 0) -> dict[int, Message]:
-        """Send each node its content, and return the replies by node. A late or lost node has none.
+    def exchange(self, kind: str, contents: Mapping[int, RecordDict], needed: int = 0) -> Iterator[tuple[int, Message]]:
+        """Send each node its content, and yield each node with its reply as it comes. A late or lost node has none.
 
         Past the deadline it waits on only while the `needed` replies can come from nowhere else.
         """
         deadline = time.monotonic() + self._attendance.waiting.round_timeout
         waiting = set(contents) | (self._still_wanted & self._courier.busy) - self._greeted
         self._courier.send(kind, contents)
-        replies = {}
         while waiting:
             for node, reply in self._listen().items():
                 if node in waiting and not is_lost(reply):
-                    replies[node] = reply
+                    needed -= 1
+                    yield node, reply
                 self._newcomers |= node not in waiting
                 waiting.discard(node)
             if waiting and time.monotonic() > deadline:
-                if len(replies) >= needed or self._newcomers:
+                if needed <= 0 or self._newcomers:
                     break
                 slow = ", ".join(sorted(map(self._name_of, waiting)))
                 self._attendance.say(f"Waiting past round_timeout for {slow}, whom the quorum needs.")
         self._late, self._still_wanted = waiting, set()
-        return replies
 
-    def regroup(self, round: int, updates: int) -> None:
+    def regroup(self, round: int, updates: int, needed: int) -> None:
         """After a round fell short of its quorum, wait until asking again might help.
 
         The next exchange is of the same round, so it takes the replies that were late for this one too.
@@ -143,25 +141,26 @@ class Roster:
         self._require(1)
         if not self._can_wait:
             raise UserError(f"No site gave a usable update in round {round}: try a lower learning_rate.")
-        log.warning("Round %d is waiting: it has %d usable updates, and the quorum is %d.", round, updates, self.quorum)
+        log.warning("Round %d is waiting: it has %d usable updates, and the quorum is %d.", round, updates, needed)
         until = time.monotonic() + ASK_AGAIN_SECONDS
         while not self._newcomers and updates < self.quorum <= len(self._members):
             if time.monotonic() > until:
                 return
             self._newcomers |= bool(self._listen())
 
-    def reach(self, names: Collection[str], kind: str, content: RecordDict) -> dict[str, Message]:
-        """Replies by name, from every site that is present and from those of `names` that come back in time."""
+    def reach(self, names: Collection[str], kind: str, content: RecordDict) -> Iterator[tuple[str, Message]]:
+        """Names and replies, of every site that is present and of those of `names` that come back in time."""
         self._over = kind == FINISH
-        until, replies = time.monotonic() + self._attendance.waiting.wait, dict[str, Message]()
+        until, heard = time.monotonic() + self._attendance.waiting.wait, set[str]()
         while True:
             last_try = time.monotonic() > until
-            nodes = [member.node for member in self.free() if member.name not in replies]
-            for node, reply in self.exchange(kind, dict.fromkeys(nodes, content)).items():
-                replies[self._name_of(node)] = reply
-            absent = set(names) - replies.keys()
+            nodes = [member.node for member in self.free() if member.name not in heard]
+            for node, reply in self.exchange(kind, dict.fromkeys(nodes, content)):
+                heard.add(name := self._name_of(node))
+                yield name, reply
+            absent = set(names) - heard
             if last_try or not (absent or self._greeted):
-                return replies
+                return
             if absent:
                 self._attendance.say(f"Waiting a while for {', '.join(sorted(absent))} to come back.")
             self._listen()

@@ -1,14 +1,21 @@
 """One round: asking the sites to train, and checking what comes back."""
 
+import math
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+import numpy as np
 from flwr.app import Message, RecordDict
+from torch import Tensor
 
 from fedids.messages import TRAIN, Code, Plan, Receipt, Refusal, TrainRequest, pack, read_body, read_state
 from fedids.optimiser import State
 from fedids.privacy.masking import Seat
-from fedids.shares import batches, shares
+from fedids.shares import MAJORITY_NEEDS, batches, shares
 from fedids_server import defences
 from fedids_server.progress import Progress
 from fedids_server.roster import Member, Roster
+from fedids_server.spool import Spool
 from fedids_server.strategies import STRATEGIES
 from fedids_server.strategies.averaging import Round
 
@@ -25,9 +32,10 @@ class Rounds:
         self._progress = progress
 
     def next_state(self) -> State:
-        updates = self._gather()
-        bounded = defences.bound(list(updates.values()), self._progress.state)
-        return self._aggregate(bounded, shares([member.flows for member in updates]))
+        with Spool() as spool:
+            changes = self._gather(spool)
+            bounded = defences.bound(list(changes.values()), self._progress.state)
+            return self._aggregate(bounded, shares([member.flows for member in changes]))
 
     @property
     def _number(self) -> int:
@@ -39,39 +47,52 @@ class Rounds:
         state = self._progress.state
         return state if self._training.syncs_moments else State(state.weights)
 
-    def _gather(self) -> dict[Member, State]:
-        """A quorum of usable updates, in order of name. Short of one, the sites that gave none are asked again."""
-        roster = self._roster
+    def _drawn(self, members: list[Member], fewest: int = 0) -> list[Member]:
+        """This round's share of the sites: enough for the defences, and the same again if the run is resumed."""
+        count = max(round(self._training.participation * len(members)), MAJORITY_NEEDS, fewest)
+        order = np.random.default_rng([self._training.seed, self._number]).permutation(len(members))
+        return [members[n] for n in sorted(order[:count])]
+
+    def _gather(self, spool: Spool) -> dict[Member, Mapping[str, Tensor]]:
+        """A quorum of usable updates, in order of name. Short of one, every site that gave none is asked."""
+        roster, start = self._roster, self._progress.state
+        present = roster.present()
+        members = self._drawn(present)
+        share = Fraction(len(members), len(present)) if present else 1
         asked: dict[int, Member] = {}
         answered: set[int] = set()
-        updates: dict[str, tuple[Member, State, Receipt]] = {}
+        updates: dict[str, tuple[Member, Mapping[str, Tensor], Receipt]] = {}
         while True:
-            members = roster.present()
             wanted = {member.node: member for member in members if member.name not in updates}
             asked |= wanted
             requests = self._requests(members) if wanted else {}
-            replies = roster.exchange(TRAIN, {node: requests[node] for node in wanted}, roster.quorum - len(updates))
-            answered |= replies.keys()
-            for node in sorted(replies):
-                member, reply = asked[node], replies.pop(node)
+            requests = {node: request for node, request in requests.items() if node in wanted}
+            for node, reply in roster.exchange(TRAIN, requests, math.ceil(share * roster.quorum) - len(updates)):
+                answered.add(node)
+                member = asked[node]
                 try:
                     receipt = self._receipt(member, reply)
-                    update = read_state(reply, len(self._start.weights), moments=self._training.syncs_moments)
-                    updates[member.name] = member, self._checked(update), receipt
+                    update = self._checked(read_state(reply, len(start.weights), moments=self._training.syncs_moments))
+                    updates[member.name] = member, spool.keep(defences.as_change(update, start)), receipt
                 except Refusal as refusal:
                     self._progress.drop(member.name, str(refusal))
-            if len(updates) >= roster.quorum:
+            if len(updates) >= (needed := math.ceil(share * roster.quorum)):
                 break
-            roster.regroup(self._number, len(updates))
+            if len(members) == len(present):
+                roster.regroup(self._number, len(updates), needed)
+            members = present = roster.present()
         for node in asked.keys() - answered:
             self._progress.drop(asked[node].name, LATE)
-        for member, _, receipt in updates.values():
+        in_order = [updates[name] for name in sorted(updates)]
+        for member, _, receipt in in_order:
             self._progress.use(member, receipt.spending)
-        return {member: update for _, (member, update, _) in sorted(updates.items())}
+        return {member: change for member, change, _ in in_order}
 
     def _requests(self, members: list[Member], seats: tuple[Seat, ...] = ()) -> dict[int, RecordDict]:
+        """The largest batch comes first, so that simulated sites finish together."""
         sent, requests = pack(state=self._start), {}
-        for member, batch in zip(members, batches(self._training.batch, [each.flows for each in members]), strict=True):
+        sizes = batches(self._training.batch, [member.flows for member in members])
+        for member, batch in sorted(zip(members, sizes, strict=True), key=lambda pair: -pair[1]):
             body = TrainRequest(plan=self._plan, run=self._progress.run, round=self._number, batch=batch, roster=seats)
             requests[member.node] = pack(body)
             requests[member.node].update(sent)
@@ -89,6 +110,6 @@ class Rounds:
             raise Refusal(Code.MALFORMED, "a larger change than the round's steps allow")
         return update
 
-    def _aggregate(self, updates: list[State], weights: list[float]) -> State:
+    def _aggregate(self, updates: Iterator[State], weights: list[float]) -> State:
         round = Round(self._training, self._number, self._progress.state, updates, weights)
         return STRATEGIES[self._training.strategy](round)

@@ -79,6 +79,8 @@ class Training(Strict):
 
     strategy: Annotated[str, one_of(STRATEGIES)] = "synced-adam"
     rounds: int = Field(200, ge=1, le=100_000)
+    participation: float = Field(1.0, gt=0, le=1)
+    """The share of the sites that is drawn for each round."""
     local_steps: int = Field(8, ge=1, le=10_000)
     batch: int | None = Field(None, ge=1, le=65_536)
     """Flows a step, over all sites together. None chooses it from the number of flows."""

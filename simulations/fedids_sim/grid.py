@@ -1,6 +1,7 @@
 """A Flower `Grid` whose nodes are ClientApps in this process."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, Future
 
@@ -8,7 +9,11 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
+from fedids.devices import cores
 from fedids.flower_internals import assign_message_id, start_local_run
+
+_AHEAD = 4
+"""Messages in hand for each core. Their replies take memory until they are pulled."""
 
 
 class InProcessGrid(Grid):
@@ -20,7 +25,8 @@ class InProcessGrid(Grid):
         self._pool = pool
         self._contexts = {node: _context(node) for node in apps}
         self._ids = map(str, itertools.count(1))
-        self._replies: dict[str, Future[Message]] = {}
+        self._unsent: deque[Message] = deque()
+        self._replies: deque[Future[Message]] = deque()
 
     def serve(self, app: ServerApp) -> None:
         app(self, _context(0))
@@ -32,17 +38,20 @@ class InProcessGrid(Grid):
         ids = []
         for message, id in zip(messages, self._ids, strict=False):
             assign_message_id(message, id)
-            node = message.metadata.dst_node_id
-            self._replies[id] = self._pool.submit(self._apps[node], message, self._contexts[node])
+            self._unsent.append(message)
             ids.append(id)
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        """Waits for every reply, so that no result depends on which thread finished first."""
-        return [self._replies.pop(id).result() for id in message_ids]
+        """The reply to the oldest message, whichever thread finishes first. Only a few more are worked on meanwhile."""
+        while self._unsent and len(self._replies) < _AHEAD * cores():
+            message = self._unsent.popleft()
+            node = message.metadata.dst_node_id
+            self._replies.append(self._pool.submit(self._apps[node], message, self._contexts[node]))
+        return [self._replies.popleft().result()] if self._replies else []
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
-        return self.pull_messages(self.push_messages(messages))
+        return [reply for id in self.push_messages(messages) for reply in self.pull_messages([id])]
 
     def create_message(
         self,

@@ -121,11 +121,11 @@ def test_masks_cancel_to_the_plain_sum_at_any_size_and_hide_each_part(sizes):
         mask(update, start, share=share, key=key, own=seat, roster=roster, occasion=b"")
         for update, share, key, seat in zip(updates, weights, keys, roster, strict=True)
     ]
-    mean = unmask(masked, start)
+    mean = unmask(sum(masked), start)
     assert (mean.weights - sum(w * u.weights for w, u in zip(weights, updates, strict=True))).abs().max() < 1e-5
     assert (mean.moments - sum(w * u.moments for w, u in zip(weights, updates, strict=True))).abs().max() < 1e-14
     assert np.unpackbits(masked[0].view(np.uint8)).reshape(-1, 64).mean(0) == pytest.approx(0.5, abs=0.04)
-    assert unmask(masked[1:], start).weights.abs().median() > 100
+    assert unmask(sum(masked[1:]), start).weights.abs().median() > 100
 
 
 def test_a_partner_that_copies_anothers_key_cancels_no_mask():
@@ -181,7 +181,7 @@ def test_masks_cancel_only_if_all_were_told_the_same(partners):
     for round, lie in enumerate(lies, 1):
         told = {"plan": masked, "roster": roster, "round": round}
         replies = [asked[0].train(**told | lie), *(each.train(**told) for each in asked[1:])]
-        mean = unmask([messages.read_masked(reply, masked_length(start)) for reply in replies], start)
+        mean = unmask(sum(messages.read_masked(reply, masked_length(start)) for reply in replies), start)
         assert bool((mean.weights - start.weights).abs().median() > 100) == bool(lie)
 
 

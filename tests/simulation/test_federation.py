@@ -1,6 +1,7 @@
 """Whole simulated federations, in this process."""
 
 import gc
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -13,7 +14,9 @@ from fedids.optimiser import State
 from fedids.progress import Bars
 from fedids.settings import STRATEGIES
 from fedids.shares import shares
-from fedids_server import defences
+from fedids_client.site import Site
+from fedids_server import defences, spool
+from fedids_sim import grid
 from fedids_sim.experiment import run_experiment
 from fedids_sim.settings import SimulationSettings
 
@@ -48,6 +51,51 @@ def test_sites_with_only_benign_traffic_take_part():
     results = simulate(split="by-attack", sites=14, rounds=3).results
     assert sum(site["flows"] == site["classes"]["benign"] for site in results["sites"]) == 2
     assert results["runs"]["federated"]["dropped_updates"] == {}
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_share_of_the_sites_trains_in_each_round(masked, monkeypatch):
+    rounds, train = defaultdict(list), Site.train
+
+    def noting(site, request, start):
+        rounds[request.round].append(site.name)
+        return train(site, request, start)
+
+    monkeypatch.setattr(Site, "train", noting)
+    run = federated(sites=20, participation=0.2, secure_aggregation=masked, split="iid")
+    assert [len(set(names)) for names in rounds.values()] == [4] * 25
+    assert len({name for names in rounds.values() for name in names}) >= 18
+    assert run["accuracy"] > ALWAYS_BENIGN + 0.08
+
+
+def test_a_round_whose_drawn_sites_all_fail_asks_the_others():
+    run = federated(sites=10, hostile=9, participation=0.1, split="iid")
+    assert len(run["dropped_updates"]) == 9
+    assert run["accuracy"] > ALWAYS_BENIGN
+
+
+def test_sites_that_sit_rounds_out_spend_less_privacy():
+    privacy = simulate(sites=6, participation=0.5, epsilon=3, rounds=10, split="iid").results["privacy"]
+    assert sum(site["steps"] for site in privacy["sites"]) == 10 * 3 * 2
+    assert privacy["epsilon"] == max(site["epsilon"] for site in privacy["sites"]) < 3
+
+
+def test_memory_holds_no_update_for_each_site(monkeypatch):
+    def run():
+        return simulate(sites=40, rounds=1, split="iid").model.to_bytes()
+
+    def counting(*arguments):
+        held.append(sum(type(each) is Array for each in gc.get_objects()))
+        return as_change(*arguments)
+
+    in_memory, held, as_change = run(), [], defences.as_change
+    monkeypatch.setattr(grid, "cores", lambda: 1)
+    monkeypatch.setattr(spool, "IN_MEMORY", 1)
+    monkeypatch.setattr(defences, "as_change", counting)
+    gc.collect()
+    before = sum(type(each) is Array for each in gc.get_objects())
+    assert run() == in_memory
+    assert max(held) - before < 20, "of the 80 arrays that the sites send"
 
 
 def test_a_seed_gives_one_result():
@@ -102,7 +150,7 @@ def test_no_site_of_three_or_more_holds_over_half(seed):
 def test_updates_and_moments_are_cut_to_a_multiple_of_the_median():
     start = State(torch.full((4,), 7.0))
     updates = [State(start.weights + size, torch.full((2, 4), size)) for size in (1.0, 2.0, 1e6)]
-    first, _, hostile = defences.bound(updates, start)
+    first, _, hostile = defences.bound([defences.as_change(update, start) for update in updates], start)
     assert (first.weights[0], first.moments[1, 0]) == (8, 1)
     assert [float(hostile.weights[0]), *hostile.moments[:, 0].tolist()] == pytest.approx([7 + 6, 6, 18])
 

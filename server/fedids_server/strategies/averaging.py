@@ -1,10 +1,9 @@
 """The strategies that need only the weighted mean of the sites' states."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
 from fedids.optimiser import State, adam_step, schedule
 from fedids.settings import Training
@@ -17,23 +16,21 @@ class Round:
     training: Training
     number: int
     start: State
-    updates: Sequence[State]
+    updates: Iterator[State]
+    """Each is loaded when it is reached."""
     shares: Sequence[float]
     """Each update's weight. They sum to 1."""
 
 
-def weighted_sum(tensors: Sequence[Tensor], shares: Sequence[float]) -> Tensor:
-    total = torch.zeros_like(tensors[0])
-    for tensor, share in zip(tensors, shares, strict=True):
-        total.add_(tensor, alpha=share)
-    return total
-
-
 def average(round: Round) -> State:
     """FedAvg (McMahan et al., 2017). Where sites send Adam's moments, those are averaged too."""
-    weights = weighted_sum([update.weights for update in round.updates], round.shares)
-    moments = [update.moments for update in round.updates if update.moments is not None]
-    return State(weights, weighted_sum(moments, round.shares) if moments else None)
+    weights = torch.zeros_like(round.start.weights)
+    moments = weights.new_zeros(2, len(weights)) if round.training.syncs_moments else None
+    for update, share in zip(round.updates, round.shares, strict=True):
+        weights.add_(update.weights, alpha=share)
+        if moments is not None and update.moments is not None:
+            moments.add_(update.moments, alpha=share)
+    return State(weights, moments)
 
 
 def fedadam(round: Round) -> State:

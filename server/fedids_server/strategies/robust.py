@@ -21,16 +21,16 @@ def median(round: Round) -> State:
 
 def trimmed_mean(round: Round) -> State:
     # Flower rounds the count down; the quarter keeps that clear of floating-point error.
-    return _aggregate(FedTrimmedAvg(beta=(_hostile(round) + 0.25) / len(round.updates)), round)
+    return _aggregate(FedTrimmedAvg(beta=(_hostile(round) + 0.25) / len(round.shares)), round)
 
 
 def multi_krum(round: Round) -> State:
     hostile = _hostile(round)
-    return _aggregate(MultiKrum(num_malicious_nodes=hostile, num_nodes_to_select=len(round.updates) - hostile), round)
+    return _aggregate(MultiKrum(num_malicious_nodes=hostile, num_nodes_to_select=len(round.shares) - hostile), round)
 
 
 def _hostile(round: Round) -> int:
-    sites = len(round.updates)
+    sites = len(round.shares)
     return max(1, int(HOSTILE_SHARE * sites)) if sites >= 3 else 0
 
 

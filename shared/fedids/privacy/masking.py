@@ -7,7 +7,7 @@ roster means anything. No message ever opens a mask: if a site drops out, that r
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -84,11 +84,8 @@ def mask(
     return words
 
 
-def unmask(masked: Iterable[NDArray[np.uint64]], start: State) -> State:
-    """The weighted mean of a whole roster's updates."""
-    total = np.zeros(masked_length(start), np.uint64)
-    for words in masked:
-        total += words
+def unmask(total: NDArray[np.uint64], start: State) -> State:
+    """The weighted mean of a roster's updates, from the sum of all their masked forms, which wraps around."""
     change, *moments = torch.from_numpy(total.view(np.int64) / _SCALE).float().view(-1, len(start.weights))
     return State(start.weights + change, torch.stack(moments) if moments else None)
 
