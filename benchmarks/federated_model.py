@@ -22,7 +22,7 @@ def load(**options: object) -> tuple[SimulationSettings, Dataset]:
 
 
 def train(
-    settings: SimulationSettings, dataset: Dataset, seed: int, without: int = -1
+    settings: SimulationSettings, dataset: Dataset, seed: int, without: int = -1, on_round=lambda progress: None
 ) -> tuple[TrainedModel, Division]:
     """The class `without` is kept from training and from calibration, but stays among the test flows."""
     settings, division = settings.changed(seed=seed), dataset.divide(settings.split, settings.sites, seed)
@@ -30,7 +30,7 @@ def train(
     held_out = division.validation.take(np.flatnonzero(division.validation.labels != without))
     detector = first_detector(settings, held_out.schema.name, held_out.classes, None).to(choose_device("cpu"))
     with ThreadPoolExecutor(cores()) as pool:
-        _, calibration = federate(detector, sites, held_out, settings, pool, lambda progress: None, calibrate=True)
+        _, calibration = federate(detector, sites, held_out, settings, pool, on_round, calibrate=True)
     return TrainedModel(Card(blueprint=detector.blueprint), detector, calibration), division
 
 

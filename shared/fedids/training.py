@@ -46,14 +46,15 @@ class Learner:
 
     def gradients(self, flows: Flows, steps: int, batch: int, random: np.random.Generator) -> Iterator[Tensor]:
         """The gradient of the loss on each of `steps` random batches, each with its own k-NN graph."""
-        for code, neighbours, labels in self._batches(flows, steps, batch, random):
+        for code, neighbours, labels in self.batches(flows, steps, batch, random):
             loss = cross_entropy(self.detector.network(code, neighbours), labels)
             parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
             yield torch.cat([part.reshape(-1) for part in parts])
 
-    def _batches(
+    def batches(
         self, flows: Flows, steps: int, batch: int, random: np.random.Generator
     ) -> Iterator[tuple[Tensor, Tensor | None, Tensor]]:
+        """Each step's code, graph and labels."""
         device = self.weights.device
         together = max(1, _FLOWS_AT_ONCE // batch)
         for done in range(0, steps, together):
