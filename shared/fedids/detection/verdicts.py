@@ -1,7 +1,7 @@
 """From flows to verdicts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -71,13 +71,21 @@ class Judge:
         self.names = (*detector.blueprint.classes, "unknown")
         """Indexed by verdict."""
 
-    @torch.inference_mode()
     def __call__(self, values: NDArray[np.float32]) -> Findings:
         """Judge flows [flows, features], each among the others of its window."""
         if not len(values):
             return self(np.zeros((1, values.shape[1]), np.float32)).take(slice(0))
-        results = zip(*map(self._measure, blocks(self.detector, values)), strict=True)
-        logits, odds, novelty, sampled = (torch.cat(parts) for parts in results)
+        return self.decide(*self.measure(values))
+
+    def measure(
+        self, values: NDArray[np.float32], each: Callable[..., Iterable[tuple[Tensor, ...]]] = map
+    ) -> list[Tensor]:
+        """Logits, log-odds of an attack, novelty scores, and the sample. `each` may be a thread pool's `map`."""
+        results = each(self._measure, (values[span] for span in spans(self.detector, len(values))))
+        return [torch.cat(parts) for parts in zip(*results, strict=True)]
+
+    @torch.inference_mode()
+    def decide(self, logits: Tensor, odds: Tensor, novelty: Tensor, sampled: Tensor) -> Findings:
         scores, attack = (odds.double() / self.temperature).sigmoid(), odds > self.thresholds.attack
         # With flows last, these reductions are vectorised over them.
         share, likeliest = (logits.T[1:].contiguous() / self.temperature).softmax(0).max(0)
@@ -87,8 +95,9 @@ class Judge:
         confidences = torch.where(attack, scores * share, torch.where(unknown, scores, 1 - scores)).float()
         return Findings(*(part.cpu().numpy() for part in (classes, scores, confidences, novelty, sampled)))
 
-    def _measure(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Logits, log-odds of an attack, novelty scores, and the sample."""
+    @torch.inference_mode()
+    def _measure(self, block: NDArray[np.float32]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        values = torch.tensor(block, device=self.detector.device)
         sampled = torch.zeros(len(values), dtype=torch.bool, device=values.device)
         novelty = values.new_full((len(values),), math.nan)
         if not (self.novelty and self._viewer):
@@ -113,9 +122,12 @@ def attack_odds(logits: Tensor) -> Tensor:
     return logits.T[1:].contiguous().logsumexp(0) - logits[:, 0]
 
 
-def blocks(detector: Detector, values: NDArray[np.float32]) -> Iterator[Tensor]:
-    """Whole windows on the detector's device, as many at once as its caches like."""
+def spans(detector: Detector, flows: int) -> list[slice]:
+    """Whole windows, as many at once as the caches of the detector's device like."""
     window = detector.blueprint.architecture.window
     size = _FLOWS_AT_ONCE[detector.device.type] // window * window
-    for start in range(0, len(values), size):
-        yield torch.tensor(values[start : start + size], device=detector.device)
+    return [slice(start, start + size) for start in range(0, flows, size)]
+
+
+def blocks(detector: Detector, values: NDArray[np.float32]) -> Iterator[Tensor]:
+    return (torch.tensor(values[span], device=detector.device) for span in spans(detector, len(values)))
