@@ -1,11 +1,13 @@
 """`fedids evaluate`: beyond accuracy, what an operator needs in order to choose thresholds."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedids.detection.verdicts import UNKNOWN, Findings, Judge
+from fedids.devices import cores
 from fedids.flows.table import SOME_ATTACK, Flows
 from fedids.metrics import Figures, measure, share_of
 
@@ -16,7 +18,10 @@ _BINS = 15
 
 def assess(judge: Judge, flows: Flows, attack_share: float) -> Figures:
     """The classifier's own figures and, under `with_unknown`, those of all the alerts that `detect` would raise."""
-    own = Judge(judge.detector, replace(judge.thresholds, unknown=np.inf), temperature=judge.temperature)(flows.values)
+    with ThreadPoolExecutor(cores()) as pool:
+        measured = judge.measure(flows.values, pool.map)
+    classifier = Judge(judge.detector, replace(judge.thresholds, unknown=np.inf), temperature=judge.temperature)
+    own = classifier.decide(*measured)
     attack = flows.labels != 0
     figures = measure(flows, own) | {
         "attack_share": attack_share,
@@ -25,7 +30,7 @@ def assess(judge: Judge, flows: Flows, attack_share: float) -> Figures:
         "thresholds": [{"score": t} | _alerts(attack, own.scores > t, attack_share) for t in THRESHOLDS],
     }
     if judge.novelty:
-        classes = judge(flows.values).classes
+        classes = judge.decide(*measured).classes
         flagged = share_of((classes[~attack] == UNKNOWN).sum(), (~attack).sum())
         figures["with_unknown"] = _alerts(attack, classes != 0, attack_share) | {"benign_called_unknown": flagged}
     return figures | _confidence_figures(flows, own)

@@ -4,6 +4,8 @@ Benign flows are left as they are, and the figures are the classifier's own, for
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,52 +13,65 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedids.detection.verdicts import attack_odds, blocks
+from fedids.detection.verdicts import Judge, attack_odds, spans
 from fedids.detector import Detector
+from fedids.devices import cores
 from fedids.evasion import delayed, padded
 from fedids.flows.table import Flows
-from fedids.metrics import Figures
+from fedids.metrics import Figures, share_of
 
 NOISE_SCALE, NOISE_VARIANCES = 0.1, (0.01, 0.05)
 """The attack-graph paper's: x + 0.1 N(0, variance), on the normalised features that its networks take in."""
 PADDINGS, DELAYS = (10, 100), (2, 10)
 
 
+@dataclass(frozen=True)
+class _Change:
+    name: str
+    evade: Callable[..., NDArray[np.float32]] | None = None
+    deviation: float = 0.0
+
+
+_CHANGES = (
+    *(_Change(f"Gaussian noise, variance {v}", deviation=NOISE_SCALE * v**0.5) for v in NOISE_VARIANCES),
+    *(_Change(f"{extra} bytes of padding a packet", partial(padded, extra=extra)) for extra in PADDINGS),
+    *(_Change(f"{factor} times slower", partial(delayed, factor=factor)) for factor in DELAYS),
+)
+
+
 def disturb(detector: Detector, flows: Flows, attack_above: float = 0.0) -> list[Figures]:
     """Precision, recall and F1 with no change, and then under each."""
     attack = flows.labels != 0
 
-    def tried(change: str, values: NDArray[np.float32], deviation: float = 0.0) -> Figures:
-        called = _odds(detector, values, attack * deviation).numpy() > attack_above
-        caught, alerts, attacks = int((called & attack).sum()), int(called.sum()), int(attack.sum())
+    def figures(change: str, odds: Tensor) -> Figures:
+        called = odds.cpu().numpy() > attack_above
+        caught, alerts, attacks = (called & attack).sum(), called.sum(), attack.sum()
         return {
             "change": change,
-            "precision": caught / alerts if alerts else None,
-            "recall": caught / attacks if attacks else None,
-            "f1": 2 * caught / (alerts + attacks) if attacks else None,
+            "precision": share_of(caught, alerts),
+            "recall": share_of(caught, attacks),
+            "f1": share_of(2 * caught, alerts + attacks) if attacks else None,
         }
 
-    evasions: dict[str, Callable[..., NDArray[np.float32]]] = {
-        **{f"{extra} bytes of padding a packet": partial(padded, extra=extra) for extra in PADDINGS},
-        **{f"{factor} times slower": partial(delayed, factor=factor) for factor in DELAYS},
-    }
-    return [
-        tried("none", flows.values),
-        *(tried(f"Gaussian noise, variance {v}", flows.values, NOISE_SCALE * v**0.5) for v in NOISE_VARIANCES),
-        *(
-            tried(change, np.where(attack[:, None], evade(flows.values, flows.schema), flows.values))
-            for change, evade in evasions.items()
-        ),
-    ]
+    with ThreadPoolExecutor(cores()) as pool:
+        _, before, *_ = Judge(detector).measure(flows.values, pool.map)
+        changed = pool.map(lambda change: figures(change.name, _odds_after(change, detector, flows, before)), _CHANGES)
+        return [figures("none", before), *changed]
 
 
 @torch.inference_mode()
-def _odds(detector: Detector, values: NDArray[np.float32], deviations: NDArray[np.float64]) -> Tensor:
+def _odds_after(change: _Change, detector: Detector, flows: Flows, before: Tensor) -> Tensor:
     """The noise goes on the code, which is what our networks take in. The graph is built after it."""
-    generator, odds = torch.Generator().manual_seed(0), []
-    for block, scale in zip(blocks(detector, values), blocks(detector, deviations.astype(np.float32)), strict=True):
-        code = detector.encoder(block)
-        if scale.any():
-            code += scale[:, None] * torch.randn(code.shape, generator=generator).to(code.device)
-        odds.append(attack_odds(detector.network(code, detector.graph(code))))
-    return torch.cat(odds).cpu()
+    generator, odds = torch.Generator().manual_seed(0), before.clone()
+    for span in spans(detector, len(flows)):
+        values, attack = flows.values[span].copy(), flows.labels[span] != 0
+        if not attack.any():
+            continue
+        if change.evade:
+            values[attack] = change.evade(values[attack], flows.schema)
+        code = detector.encoder(torch.from_numpy(values).to(detector.device))
+        if change.deviation:
+            scales = torch.from_numpy(attack)[:, None] * change.deviation
+            code += (scales * torch.randn(code.shape, generator=generator)).to(code.device)
+        odds[span] = attack_odds(detector.network(code, detector.graph(code)))
+    return odds
