@@ -71,15 +71,17 @@ def ranking_figures(attack: NDArray[np.bool_], scores: NDArray[np.float64]) -> F
             "recall_at_false_positive_rate": dict.fromkeys(FALSE_POSITIVE_RATES),
             "roc": None,
         }
-    from sklearn.metrics import auc, roc_curve  # a second to import, which a site and `detect` never need
-
-    false, true, _ = roc_curve(attack, scores, drop_intermediate=False)
+    # scikit-learn has this curve too, but takes longer to import than to judge 100,000 flows.
+    levels, places = np.unique(-scores, return_inverse=True)
+    false, true = (
+        np.bincount(places[part] + 1, minlength=len(levels) + 1).cumsum() / part.sum() for part in (~attack, attack)
+    )
 
     def recall_within(rate: float) -> float:
         return float(true[np.searchsorted(false, rate, side="right") - 1])
 
     return {
-        "auc": float(auc(false, true)),
+        "auc": float(np.trapezoid(true, false)),
         "recall_at_false_positive_rate": {rate: recall_within(float(rate)) for rate in FALSE_POSITIVE_RATES},
         "roc": [[float(rate), recall_within(rate)] for rate in _ROC_RATES],
     }
