@@ -3,7 +3,6 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,18 +41,15 @@ class Incident:
         elif time:
             self.first, self.last = self.first or time, time
 
-    def involve(self, sources: Iterable[Any], targets: Iterable[Any], ports: Iterable[Any]) -> None:
-        for known, new in ((self.sources, sources), (self.targets, targets), (self.ports, ports)):
-            if len(known) <= MOST_LISTED:
-                known.update(new)
-
     def absorb(self, other: "Incident") -> None:
         self.flows += other.flows
         self.flows_shown += other.flows_shown
         self.shown_at = max(self.shown_at, other.shown_at)
         self.note(other.row, other.score, other.first)
         self.note(other.row, other.score, other.last)
-        self.involve(other.sources, other.targets, other.ports)
+        for known, new in ((self.sources, other.sources), (self.targets, other.targets), (self.ports, other.ports)):
+            if len(known) <= MOST_LISTED:
+                known |= new
 
 
 class Incidents:
@@ -67,7 +63,9 @@ class Incidents:
         incident = incident or known.setdefault(key, Incident(verdict))
         incident.flows += 1
         incident.note(row, score, time)
-        incident.involve((source,), (target,), (port,))
+        for seen, new in ((incident.sources, source), (incident.targets, target), (incident.ports, port)):
+            if len(seen) <= MOST_LISTED:
+                seen.add(new)
 
     def fold(self) -> None:
         """Join the incidents of each scanning source and of each flooded target, the largest groups first."""

@@ -4,12 +4,15 @@ import json
 import logging
 import zlib
 from datetime import UTC, datetime
-from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from fedids.detection.formats.writer import Output, Writer, context_of
 from fedids.detection.techniques import technique_of
 from fedids.detection.verdicts import UNKNOWN, Findings
 from fedids.errors import UserError
+from fedids.flows.arrays import to_numpy
 from fedids.flows.table import Flows
 
 _KEYS = {"src_ip": "src_ip", "src_port": "src_port", "dst_ip": "dest_ip", "dst_port": "dest_port", "protocol": "proto"}
@@ -20,35 +23,37 @@ log = logging.getLogger(__name__)
 
 
 class EveWriter(Writer):
+    """Each distinct value is turned into JSON once, and lines are joined from those pieces."""
+
     def __init__(self, output: Output) -> None:
         super().__init__(output)
         self._alerts = [self._alert(name) for name in output.names]
         self._doubted_times = False
 
     def write(self, flows: Flows, verdicts: Findings) -> None:
-        context = {name: column.to_pylist() for name, column in context_of(flows).items()}
-        context["protocol"] = [name and name.upper().replace("IPV6", "IPv6") for name in context["protocol"]]
-        now = _timestamp(datetime.now(UTC))
-        stamps = {text: self._flow_time(text) for text in set(context["time"]) if text}
+        context = context_of(flows)
+        times, now = context["time"].to_pylist(), _timestamp(datetime.now(UTC))
+        stamps = {text: self._flow_time(text) for text in set(times) if text}
+        ends = map("".join, zip(*(_members(key, context[name]) for name, key in _KEYS.items()), strict=True))
         numbers = (flows.rows, verdicts.classes, verdicts.scores, verdicts.confidences, verdicts.novelty)
         lines = []
-        for n, (row, verdict, score, confidence, novelty) in enumerate(
-            zip(*(x.tolist() for x in numbers), strict=True)
+        for time, members, row, verdict, score, confidence, novelty in zip(
+            times, ends, *(column.tolist() for column in numbers), strict=True
         ):
-            time, alert = context["time"][n], self._alerts[verdict]
-            own = {"row": [str(row)], "score": [f"{score:.6f}"], "confidence": [f"{confidence:.6f}"]}
+            own = f'"row": ["{row}"], "score": ["{score:.6f}"], "confidence": ["{confidence:.6f}"]'
             if verdict == UNKNOWN:
-                own["novelty"] = [f"{novelty:.3f}"]
+                own += f', "novelty": ["{novelty:.3f}"]'
             if time and not stamps[time]:
-                own["flow_time"] = [time]
+                own += f', "flow_time": [{json.dumps(time)}]'
             severity = 3 if verdict == UNKNOWN else 1 if score >= _SURE else 2
-            event = {"timestamp": stamps.get(time) or now, "event_type": "alert"}
-            event |= {key: context[name][n] for name, key in _KEYS.items() if context[name][n] not in (None, "")}
-            alert = alert | {"severity": severity, "metadata": alert["metadata"] | own}
-            lines.append(json.dumps(event | {"alert": alert}) + "\n")
+            lines.append(
+                f'{{"timestamp": "{stamps.get(time) or now}", "event_type": "alert"{members}, '
+                f'"alert": {self._alerts[verdict]}, {own}}}, "severity": {severity}}}}}\n'
+            )
         self.output.file.write("".join(lines).encode())
 
-    def _alert(self, name: str) -> dict[str, Any]:
+    def _alert(self, name: str) -> str:
+        """What all alerts of a class share, as JSON that is left open inside `metadata`."""
         output, technique = self.output, technique_of(name)
         metadata = {"verdict": name, "model": output.model}
         if technique:  # named as in the Emerging Threats rules, which SIEMs already parse
@@ -58,7 +63,7 @@ class EveWriter(Writer):
                 "mitre_tactic_id": technique.tactic_id,
                 "mitre_tactic_name": technique.tactic.replace(" ", "_"),
             }
-        return {
+        alert = {
             "action": "allowed",
             "gid": 1,
             "signature_id": _LOCAL_SIGNATURES[zlib.crc32(name.encode()) % len(_LOCAL_SIGNATURES)],
@@ -67,6 +72,7 @@ class EveWriter(Writer):
             "category": name,
             "metadata": {key: [value] for key, value in metadata.items()},
         }
+        return json.dumps(alert).removesuffix("}}")
 
     def _flow_time(self, text: str) -> str | None:
         """None for a time that could mean two things. The alert then bears the time at which it was raised."""
@@ -77,6 +83,18 @@ class EveWriter(Writer):
                 log.warning("%s Until then such alerts bear the present time, and the flow's in flow_time.", error)
             self._doubted_times = True
             return None
+
+
+def _members(key: str, column: pa.Array) -> list[str]:
+    """For each flow, a comma and this key with its value, or nothing if it has none."""
+    if column.null_count == len(column):
+        return [""] * len(column)
+    encoded = column.dictionary_encode(null_encoding="encode")
+    values = encoded.dictionary.to_pylist()
+    if key == "proto":
+        values = [name and name.upper().replace("IPV6", "IPv6") for name in values]
+    members = ["" if value in (None, "") else f', "{key}": {json.dumps(value)}' for value in values]
+    return [members[place] for place in to_numpy(encoded.indices, np.int32).tolist()]
 
 
 def _timestamp(time: datetime) -> str:

@@ -1,7 +1,7 @@
 """For people: one line for each incident or, with benign flows too, for each flow."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from fedids.detection.formats.writer import Output, Writer, context_of
@@ -29,32 +29,36 @@ class _Table(Writer):
         super().__init__(output)
         self._widths: list[int] = []
 
-    def _print(self, rows: Iterable[Sequence[object]]) -> None:
+    def _print(self, columns: Iterable[Iterable[object]]) -> None:
         """Columns widen as they must, and never narrow."""
-        lines = [[printable("-" if cell in (None, "") else str(cell)[:_WIDEST]) for cell in row] for row in rows]
-        if not lines:
-            return
+        cells = list(map(_cells, columns))
         if not self._widths:
-            lines, self._widths = [list(self.header), *lines], [0] * len(self.header)
-        self._widths = [max(width, *map(len, cells)) for width, *cells in zip(self._widths, *lines, strict=True)]
-        text = "".join("  ".join(map(str.ljust, line, self._widths)).rstrip() + "\n" for line in lines)
-        self.output.file.write(text.encode())
+            cells = [[heading, *column] for heading, column in zip(self.header, cells, strict=True)]
+            self._widths = [0] * len(self.header)
+        self._widths = [max(width, *map(len, column)) for width, column in zip(self._widths, cells, strict=True)]
+        form = "  ".join(f"%-{width}s" for width in self._widths)
+        lines = [(form % line).rstrip() for line in zip(*cells, strict=True)]
+        self.output.file.write(("\n".join(lines) + "\n").encode())
 
 
-def _alerts(flows: Flows, verdicts: Findings) -> Iterator[tuple[Any, ...]]:
+def _cells(column: Iterable[object]) -> list[str]:
+    cells = ["-" if cell is None else str(cell)[:_WIDEST] or "-" for cell in column]
+    return cells if "".join(cells).isprintable() else list(map(printable, cells))
+
+
+def _columns(flows: Flows, verdicts: Findings) -> list[list[Any]]:
     context = context_of(flows)
     numbers = (column.tolist() for column in (verdicts.classes, flows.rows, verdicts.scores))
-    return zip(*numbers, *(context[name].to_pylist() for name in ("src_ip", "dst_ip", "dst_port", "time")), strict=True)
+    return [*numbers, *(context[name].to_pylist() for name in ("src_ip", "dst_ip", "dst_port", "time"))]
 
 
 class FlowTable(_Table):
     header = ("row", "verdict", "score", "source", "target", "port", "time")
 
     def write(self, flows: Flows, verdicts: Findings) -> None:
+        classes, rows, scores, *context = _columns(flows, verdicts)
         names = self.output.names
-        self._print(
-            (row, names[verdict], f"{score:.3f}", *rest) for verdict, row, score, *rest in _alerts(flows, verdicts)
-        )
+        self._print([rows, [names[verdict] for verdict in classes], [f"{score:.3f}" for score in scores], *context])
 
 
 class IncidentTable(_Table):
@@ -69,7 +73,7 @@ class IncidentTable(_Table):
 
     def write(self, flows: Flows, verdicts: Findings) -> None:
         self._changed = True
-        for alert in _alerts(flows, verdicts):
+        for alert in zip(*_columns(flows, verdicts), strict=True):
             self._incidents.add(*alert)
         if len(self._incidents.open) > MOST_OPEN:
             self._incidents.fold()
@@ -94,7 +98,8 @@ class IncidentTable(_Table):
         self._incidents.fold()
         known = self._incidents.open.values()
         due = [each for each in known if each.flows > each.flows_shown and each.shown_at <= unless_after]
-        self._print(map(self._line, sorted(due, key=lambda each: (-each.flows, each.row))))
+        if due:
+            self._print(zip(*map(self._line, sorted(due, key=lambda each: (-each.flows, each.row))), strict=True))
         for incident in due:
             incident.flows_shown, incident.shown_at = incident.flows, time.monotonic()
 
