@@ -1,5 +1,6 @@
 """A whole model of nodes: the fixed code, the pooling and a network, and its place in a model file."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +11,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fedids.detector import Blueprint, Detector
-from fedids.devices import choose_device
+from fedids.devices import choose_device, cores
 from fedids.encoding import Encoder
 from fedids.errors import UserError
 from fedids.flows.reading import ClassName, SchemaName
@@ -112,12 +113,16 @@ class NodeDetector(Detector):
         sums = add_up(additions, torch.from_numpy(snapshot.members), snapshot.pools)
         return self.pooling.measure(sums)[torch.from_numpy(snapshot.reads)].flatten(1)
 
-    @torch.no_grad()
     def weigh(self, values: NDArray[np.float32]) -> tuple[Tensor, NDArray[np.float32]]:
         """What each of any number of flows adds to a pool, and its probability of being an attack."""
         blocks = np.array_split(values, len(values) // _FLOWS_AT_ONCE + 1)
-        additions, odds = zip(*(self.pooling(self.encode(block)) for block in blocks), strict=True)
+        with ThreadPoolExecutor(cores()) as pool:
+            additions, odds = zip(*pool.map(self._weigh_block, blocks), strict=True)
         return torch.cat(additions), torch.cat(odds).sigmoid().numpy()
+
+    @torch.no_grad()
+    def _weigh_block(self, values: NDArray[np.float32]) -> tuple[Tensor, Tensor]:
+        return self.pooling(self.encode(values))
 
 
 def load_node_model(path: Path, kind: Kind) -> NodeDetector:

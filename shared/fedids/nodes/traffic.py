@@ -8,6 +8,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedids.errors import UserError
@@ -53,29 +54,30 @@ def parse_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | 
 def read_traffic(paths: Sequence[Path], reading: Reading, clock: Clock, *, labelled: bool = False) -> Traffic:
     named = ", ".join(map(str, paths))
     clock.seconds(datetime(2000, 1, 1), named)  # refuses an unknown time zone before any reading
-    if labelled:
-        flows = read_flows(paths, reading, purpose="evaluate", context=True)
-    elif chunks := list(stream_flows(paths, reading, on_bad_row=stop_at)):
-        flows = concatenate(chunks)
-    else:
+    flows = read_flows(paths, reading, purpose="evaluate", context=True) if labelled else _unlabelled(paths, reading)
+    if not flows:
         raise UserError(f"{named} holds no flows: `fedids data inspect` shows what it holds.")
     if flows.context is None or flows.schema not in (BASIC, CIC):
         raise UserError(f"{named} has no addresses and times: export the flows with both.")
     columns = {name: flows.context[name].combine_chunks() for name in flows.context.column_names}
-    texts = {name: words_of(columns[name]) for name in ("src_ip", "dst_ip", "time", "protocol")}
     for name, meaning in (("src_ip", "source address"), ("dst_ip", "destination address"), ("time", "time")):
-        words, indices = texts[name]
-        if (blank := np.array([not word.strip() for word in words])[indices]).any():
+        lengths = pc.binary_length(pc.utf8_trim_whitespace(columns[name]))
+        if (blank := nulls_of(lengths) | (to_numpy(lengths, np.int32) == 0)).any():
             raise UserError(f"{named}: flow {flows.rows[blank][0]} has no {meaning}: export the flows with one.")
     times = clock.periods(flows)[0]
     order = np.argsort(times, kind="stable")
-    addresses, ends = _numbered(texts["src_ip"], texts["dst_ip"], order)
+    addresses, ends = _numbered(words_of(columns["src_ip"]), words_of(columns["dst_ip"]), order)
     ports = np.where(nulls_of(columns["dst_port"]), -1, to_numpy(columns["dst_port"], np.int32)).astype(np.int64)
-    words, indices = texts["protocol"]
+    words, indices = words_of(columns["protocol"])
     protocols = np.array([PROTOCOLS.get(word, OTHER) for word in words])[indices]
     return Traffic(
         flows.take(order), addresses, ends[:, 0], ends[:, 1], ports[order], protocols[order], times[order], clock
     )
+
+
+def _unlabelled(paths: Sequence[Path], reading: Reading) -> Flows | None:
+    chunks = list(stream_flows(paths, reading, on_bad_row=stop_at))
+    return concatenate(chunks) if chunks else None
 
 
 _Words = tuple[list[str], NDArray[np.int32]]
