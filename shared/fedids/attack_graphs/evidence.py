@@ -5,6 +5,7 @@ from period to period and fade, which finds a slow attack. A privilege that was 
 intruder who falls silent has not left.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +52,9 @@ def sightings(
     additions, chances = weighed
     periods = (times[members[0]] // period).astype(np.int64)
     held: dict[int, Sighting] = {}
-    settled = np.zeros(len(graph), bool)
+    unsettled: defaultdict[int, set[int]] = defaultdict(set)
+    for node in pools.watched.tolist():
+        unsettled[int(pools.of_node[node])].add(node)
     carried, last = additions.new_zeros(len(pools), additions.shape[1]), periods[0]
     starts = np.flatnonzero(np.diff(periods)) + 1
     for now, part in zip(periods[np.r_[0, starts]], np.split(members, starts, 1), strict=True):
@@ -60,39 +63,39 @@ def sightings(
         flow, pool = part[:, chances[part[0]] >= SUSPICIOUS]
         if not len(flow):
             continue
-        unusual = _is_unusual(detector, sums) | _is_unusual(detector, carried)
-        asked = np.flatnonzero(np.isin(pools.of_node, pool[unusual[pool]]) & ~settled)
-        if not len(asked):
+        unusual = _is_unusual(detector, sums.numpy()[pool]) | _is_unusual(detector, carried.numpy()[pool])
+        asked = sorted(node for each in set(pool[unusual].tolist()) for node in unsettled[each])
+        if not asked:
             continue
-        for node, chance in zip(
-            asked.tolist(), _judge(detector, graph, words, pools, asked, sums, carried), strict=True
-        ):
+        for node, chance in zip(asked, _judge(detector, graph, words, pools, asked, sums, carried), strict=True):
             if node in held:
                 held[node].probability = max(held[node].probability, chance)
             elif chance >= HELD:
                 held[node] = Sighting(chance, float(times[flow[pool == pools.of_node[node]][:_BURST][-1]]))
-            settled[node] = chance >= _SETTLED
+            if chance >= _SETTLED:
+                unsettled[int(pools.of_node[node])].remove(node)
     return held
 
 
-def _is_unusual(detector: NodeDetector, sums: Tensor) -> NDArray[np.bool_]:
+def _is_unusual(detector: NodeDetector, sums: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Whether each pool has enough suspicious flows, and far more than this model finds among benign ones."""
-    flows, suspicious = sums[:, :2].numpy().T
+    flows, suspicious = sums[:, :2].T
     strays = detector.blueprint.stray_rate * flows
     return suspicious >= np.maximum(FEWEST * (1 + flows / ALLOWANCE), strays + _DEVIATIONS * strays**0.5 + 1)
 
 
 @torch.no_grad()
 def _judge(
-    detector: NodeDetector, graph: AttackGraph, words: NDArray[np.float32], pools: Pools, asked: Indices, *sums: Tensor
+    detector: NodeDetector,
+    graph: AttackGraph,
+    words: NDArray[np.float32],
+    pools: Pools,
+    asked: list[int],
+    *sums: Tensor,
 ) -> list[float]:
     """Each asked node's highest probability under any of `sums`. Only the nodes that it can hear are computed."""
-    near = np.zeros(len(graph), bool)
-    near[asked] = True
-    for _ in range(detector.blueprint.architecture.layers + 1):  # one hop more, for the degrees that a gcn uses
-        near[graph.edges[1, near[graph.edges[0]]]] = True
-    places = near.cumsum() - 1
-    edges = torch.from_numpy(places[graph.edges[:, near[graph.edges].all(0)]])
+    near = graph.within(asked, detector.blueprint.architecture.layers + 1)  # one more, for the degrees that a gcn uses
+    edges = torch.from_numpy(graph.part(near).edges)
     reads, bags = torch.from_numpy(pools.of_node[near]), torch.from_numpy(words[near])
     odds = [detector.nodes(detector.pooling.measure(s[reads]), bags, edges, torch.ones(edges.shape[1])) for s in sums]
-    return torch.stack(odds).amax(0)[torch.from_numpy(places[asked])].double().sigmoid().tolist()
+    return torch.stack(odds).amax(0)[torch.from_numpy(np.searchsorted(near, asked))].double().sigmoid().tolist()

@@ -58,6 +58,14 @@ class AttackGraph:
                     queue.append(neighbour)
         return queue
 
+    def within(self, starts: list[int], hops: int) -> list[int]:
+        """The nodes that are at most `hops` arcs from `starts`, in order."""
+        found, rim = set(starts), set(starts)
+        for _ in range(hops):
+            rim = {other for node in rim for other in (*self.preconditions[node], *self.consequences[node])} - found
+            found |= rim
+        return sorted(found)
+
     def part(self, nodes: list[int]) -> "AttackGraph":
         """These nodes and the arcs between them."""
         places = {node: place for place, node in enumerate(sorted(nodes))}
