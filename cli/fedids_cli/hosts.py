@@ -81,9 +81,9 @@ def rank(
 
     detector = load_node_model(model, "hosts")
     reading = detector.blueprint.reading(reading_from(config, columns=columns))
-    suspects = rank_hosts(detector, read_traffic(flows, reading, Clock(timezone or "UTC", time_format)), top)
+    ranking = rank_hosts(detector, read_traffic(flows, reading, Clock(timezone or "UTC", time_format)), top)
     if format == Format.csv:
-        write_suspects(suspects, sys.stdout.buffer)
+        write_suspects(ranking.suspects, sys.stdout.buffer)
     else:
-        worst = worst_periods(suspects)
+        worst = worst_periods(ranking)
         print_findings(report.verdict(worst), [report.suspects_table(worst[:top])], [])

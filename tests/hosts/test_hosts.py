@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -76,14 +77,22 @@ def test_renaming_every_address_changes_no_score(run, tmp_path):
     with (tmp_path / "renamed.csv").open("w") as file:
         csv.writer(file).writerows([header, *([names[row[0]], names[row[1]], *row[2:]] for row in rows)])
     detector = load_node_model(run / "model.safetensors", "hosts")
-    before, after = (
-        list(rank_hosts(detector, read(path), 100)) for path in (run / "new.csv", tmp_path / "renamed.csv")
-    )
+    ranking, renamed = (rank_hosts(detector, read(path), 100) for path in (run / "new.csv", tmp_path / "renamed.csv"))
+    before, after = ranking.suspects, renamed.suspects
     assert [
         replace(each, host=names[each.host], peers=[names[peer] for peer in each.peers]) for each in before
     ] == after
     assert len({each.score for each in before}) > 100
-    assert report.suspects_table(worst_periods(before)).rows[0][0] in ("=cmd|x", "10.0.0.7")
+    assert report.suspects_table(worst_periods(ranking)).rows[0][0] in ("=cmd|x", "10.0.0.7")
+
+
+def test_suspicious_periods_are_counted_whatever_the_number_of_hosts_listed(run):
+    detector, traffic = load_node_model(run / "model.safetensors", "hosts"), read(run / "train.csv")
+    everyone = rank_hosts(detector, traffic, 1000).suspects
+    expected = Counter(each.host for each in everyone if each.score >= 0.5)
+    listed = {each.host: periods for each, periods in worst_periods(rank_hosts(detector, traffic, 1))}
+    assert listed == {host: expected[host] for host in listed}
+    assert sum(listed.values()) > sum(each.rank == 1 and each.score >= 0.5 for each in everyone)
 
 
 def test_an_edge_weighs_the_sigmoid_of_its_last_flow(flows, tmp_path):

@@ -1,8 +1,8 @@
 """`hosts rank`: the most suspicious hosts of each period, with the flows that speak against them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 import numpy as np
@@ -36,21 +36,32 @@ class Suspect:
     """Its most suspicious flows, by their place in the input."""
 
 
-def rank_hosts(detector: NodeDetector, traffic: Traffic, top: int) -> Iterator[Suspect]:
-    """Up to `top` hosts for each period, in order of time and then of score."""
+@dataclass(frozen=True)
+class Ranking:
+    suspects: list[Suspect]
+    """The first hosts of each period, in order of time and then of score."""
+    periods: Counter[str]
+    """In how many periods each host was suspicious, whether or not it was among the first."""
+
+
+def rank_hosts(detector: NodeDetector, traffic: Traffic, top: int) -> Ranking:
+    """With up to `top` suspects for each period."""
     assert detector.blueprint.period
+    suspects, periods = [], Counter[str]()
     additions, chances = detector.weigh(traffic.flows.values)
     for period in sliding_periods(traffic, detector.blueprint.period):
         hosts, graph = host_graph(traffic, period)
         with torch.no_grad():
             odds = detector.judge(additions[torch.from_numpy(period.flows)], graph).double()
-        scores = odds.sigmoid().tolist()
+        scores = odds.sigmoid().numpy()
+        periods.update(traffic.addresses[host] for host in hosts[scores >= SUSPICIOUS].tolist())
         flow, pool = graph.members
         order = np.argsort(pool // 2, kind="stable")
         bounds = np.searchsorted(pool[order] // 2, np.arange(len(hosts) + 1))
         for rank, node in enumerate(np.argsort(-odds.numpy(), kind="stable")[:top].tolist(), 1):
-            own = period.flows[np.unique(flow[order[bounds[node] : bounds[node + 1]]])]
-            yield _suspect(traffic, Period(period.start, period.seconds, own), chances, hosts[node], rank, scores[node])
+            own = replace(period, flows=period.flows[np.unique(flow[order[bounds[node] : bounds[node + 1]]])])
+            suspects.append(_suspect(traffic, own, chances, hosts[node], rank, float(scores[node])))
+    return Ranking(suspects, periods)
 
 
 def _suspect(
@@ -78,15 +89,13 @@ def _commonest(numbers: Iterable[int]) -> list[int]:
     return [number for number, _ in Counter(numbers).most_common(_EXAMPLES)]
 
 
-def worst_periods(suspects: Iterable[Suspect]) -> list[tuple[Suspect, int]]:
+def worst_periods(ranking: Ranking) -> list[tuple[Suspect, int]]:
     """Each host once, in the period of its highest score, with the number of periods in which it was suspicious."""
     worst: dict[str, Suspect] = {}
-    periods = Counter[str]()
-    for suspect in suspects:
-        periods[suspect.host] += suspect.score >= SUSPICIOUS
+    for suspect in ranking.suspects:
         if suspect.host not in worst or suspect.score > worst[suspect.host].score:
             worst[suspect.host] = suspect
-    return [(each, periods[each.host]) for each in sorted(worst.values(), key=lambda each: -each.score)]
+    return [(each, ranking.periods[each.host]) for each in sorted(worst.values(), key=lambda each: -each.score)]
 
 
 def write_suspects(suspects: Iterable[Suspect], file: BinaryIO) -> None:

@@ -18,9 +18,9 @@ def answer(results: Results) -> str:
 def notes(results: Results) -> list[str]:
     data, run = results["data"], results["runs"]["centralised"]
     return [
-        f"Periods last {data['period']:g} s. The median host sends {count(data['normal_volume'])} flows in one.",
+        f"Periods last {data['period']:g} s. Flows that the median host sends in one: {count(data['normal_volume'])}.",
         f"The attack flows come from {count(data['attackers'])} of {count(data['hosts'])} addresses, and "
-        f"{percent(data['busiest_attacker_share'], 0)} from one: few attackers say little about others.",
+        f"{percent(data['busiest_attacker_share'], 0)} from the busiest. Few attackers say little about others.",
         f"At a score of 0.5, F1 on hosts is {decimal(run['f1'])}, with {percent(run['false_positive_rate'])} "
         "false positives.",
     ]
