@@ -41,7 +41,6 @@ def tune(
     settings = SimulationSettings.load(config, given)
     require("optuna", "tune", "tune")
 
-    from fedids.text import printable
     from fedids_cli import printing
     from fedids_sim import tuning
     from fedids_sim.results import choose_folder
@@ -49,6 +48,5 @@ def tune(
     folder = choose_folder(settings.out)
     with printing.progress_bars() as bars:
         tuned = tuning.tune(settings, folder, bars, trials=trials, metric=metric)
-    print(tuned.answer)
-    printing.print_table(tuned.table)
-    print(printable(f"\nWrote trials.json and best.yaml to {folder}. Test it: fedids simulate {folder / 'best.yaml'}"))
+    wrote = f"Wrote trials.json and best.yaml to {folder}. Test it: fedids simulate {folder / 'best.yaml'}"
+    printing.print_findings(tuned.answer, [tuned.table], [wrote])

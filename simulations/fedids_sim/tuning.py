@@ -146,5 +146,7 @@ def _answer(study: Study, settings: SimulationSettings) -> str:
 def _write_best(study: Study, settings: SimulationSettings, folder: Path) -> None:
     config = settings.model_dump(mode="json", exclude_unset=True, exclude={"out"})
     config |= {key: [str(path.absolute()) for path in getattr(settings, key)] for key in {"data", "test"} & {*config}}
+    if settings.init:
+        config["init"] = str(settings.init.absolute())
     text = f"# {_answer(study, settings)}\n{yaml.safe_dump(config | study.best.chosen)}"
     write_atomically(folder / "best.yaml", text.encode())

@@ -95,6 +95,7 @@ def test_a_resumed_search_goes_as_an_unbroken_one_and_its_best_config_repeats_it
     tune(settings, tmp_path / "resumed", Bars(), trials=5, metric="accuracy")
     printed = fedids("tune", tmp_path / "config.yaml", "--trials", 7, "--out", tmp_path / "resumed").stdout
     assert "best of 7 trials" in printed and "synthetic validation flows" in printed
+    assert printed.splitlines()[-1].startswith("Wrote trials.json and best.yaml")
     unbroken, resumed = (json.loads((tmp_path / name / "trials.json").read_text()) for name in ("unbroken", "resumed"))
     assert unbroken == resumed
     assert len({str(trial["chosen"]) for trial in resumed["trials"]}) == 7
@@ -111,6 +112,15 @@ def test_a_search_scores_validation_flows_only(tmp_path, monkeypatch):
     monkeypatch.setattr(scoring, "measure", lambda flows, given: seen.update(flows.rows) or measure(flows, given))
     tune(settings, tmp_path, Bars(), trials=1, metric="macro_f1")
     assert seen == set(load_dataset(settings, settings, Bars()).divide(settings.split, 2, 0).validation.rows)
+
+
+def test_the_best_config_finds_its_earlier_model_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    earlier = run_experiment(SimulationSettings(**SMALL, model="mlp"), Bars(), compare=False).model
+    Path("earlier").write_bytes(earlier.to_bytes())
+    tune(SimulationSettings(**SMALL, model="mlp", init="earlier"), Path("search"), Bars(), trials=1, metric="accuracy")
+    monkeypatch.chdir("search")
+    assert SimulationSettings.load(Path("best.yaml"), {}).init.read_bytes() == earlier.to_bytes()
 
 
 def test_a_setting_that_the_user_gave_is_held():
