@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 
+import networkx
 import pytest
 
 from attack_graphs.networks import Network, chain
@@ -52,6 +53,13 @@ def test_paths_and_fixes_match_brute_force(seed, tmp_path):
     cut = {fact: sum(fact in path for path in paths) / len(paths) for fact in set().union(*paths)}
     assert [fix.share for fix in fixes.best] == pytest.approx(sorted(cut.values(), reverse=True)[:3])
     assert all(fix.share == pytest.approx(cut[fix.fact]) for fix in fixes.best)
+
+
+@pytest.mark.parametrize("hops", range(5))
+def test_the_nodes_within_some_hops_are_those_of_a_plain_search(tmp_path, hops):
+    graph = read_graph(Network([*chain(*"abcdef"), ("e", "b")]).write(tmp_path))
+    near = networkx.multi_source_dijkstra_path_length(networkx.Graph(graph.arcs), {0, 20}, cutoff=hops)
+    assert graph.within([20, 0], hops) == sorted(near)
 
 
 def test_the_next_step_needs_every_precondition(tmp_path):

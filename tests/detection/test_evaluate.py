@@ -1,6 +1,7 @@
 """`fedids evaluate`, with its tests of noise and evasion."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from fedids.assessment import calibration_error
 from fedids.detection.verdicts import judge
 from fedids.evasion import delayed, padded
 from fedids.flows.schemas import CIC, SCHEMAS
+from fedids.metrics import evaluate
+from fedids.robustness import disturb
 from fedids_sim.synthetic_meter import MOST_PACKETS, measure_packets
 
 
@@ -48,10 +51,30 @@ def test_noise_costs_little_and_evasion_costs_more(figures):
     assert max(padding["recall"], delay["recall"]) < none["recall"]
 
 
+def test_evasion_is_scored_as_if_the_changed_flows_had_been_read(model, flows):
+    flows = flows.take(np.argsort(flows.labels != 0, kind="stable"))  # so that some blocks hold no attack
+    attack = flows.labels != 0
+    slowed = replace(flows, values=np.where(attack[:, None], delayed(flows.values, CIC, 10), flows.values))
+    expected, found = evaluate(model.detector, slowed), disturb(model.detector, flows)[-1]
+    assert (found["recall"], found["precision"]) == (expected["attack_recall"], expected["attack_precision"])
+
+
 def test_the_tables_say_the_same(trained, run, figures):
     text = run("evaluate", trained.model, trained.flows, "--noise", "--attack-share", 0.001)
     assert f"trained on synthetic flows, is right on {figures['accuracy']:.2%} of 6,000 flows" in text
     assert all(words in text for words in ("Precision if 0.1% are attacks", "calibration error", "10 times slower"))
+
+
+def test_eve_alerts_and_evaluate_count_the_same_flows_and_odd_text_is_escaped(trained, run, figures, flows, tmp_path):
+    odd = b'a"b\\c\x1b'
+    lines = [b'"' + odd.replace(b'"', b'""') + b'",' + line.split(b",", 1)[1] for line in trained.lines]
+    (tmp_path / "odd.csv").write_bytes(trained.header + b"".join(lines))
+    printed = run("detect", trained.model, tmp_path / "odd.csv", "--format", "eve", "--unknown-budget", 0.05)
+    events = list(map(json.loads, printed.splitlines()))
+    alerted = np.isin(flows.rows, [int(event["alert"]["metadata"]["row"][0]) for event in events])
+    assert alerted[flows.labels == 0].mean() == figures["with_unknown"]["false_positive_rate"]
+    assert {event["src_ip"] for event in events} == {odd.decode()}
+    assert all(("novelty" in e["alert"]["metadata"]) == (e["alert"]["category"] == "unknown") for e in events)
 
 
 def test_benign_flows_alone_can_be_scored(trained, run, tmp_path):
