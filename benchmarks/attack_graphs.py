@@ -3,12 +3,9 @@
 DATA holds mulval/three-hosts and cic-ids2017/sample.csv.gz. Figures are means over three seeds.
 """
 
-import resource
-import subprocess
 import sys
 import tempfile
 import time
-from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
@@ -28,7 +25,7 @@ from fedids_sim.nodes.settings import AttackGraphSettings
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests/attack_graphs"))
-from networks import Network, background, burst, write_flows  # noqa: E402
+from networks import background, burst, write_flows  # noqa: E402
 
 DATA = Path(sys.argv[1])
 GRAPH, FLOWS = DATA / "mulval/three-hosts", DATA / "cic-ids2017/sample.csv.gz"
@@ -89,44 +86,8 @@ def recipe(folder):
     measure("Synthetic, the paper's recipe, gat", RECIPE)
 
 
-def speed(folder):
-    """Whole commands, beside a Python that only imports the libraries."""
-
-    def seconds(*command):
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run(list(map(str, command)), check=True, capture_output=True)
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-    random, flows = np.random.default_rng(0), read_flows([FLOWS], Reading(), purpose="train")
-    addresses = [f"10.1.{n // 250}.{n % 250 + 1}" for n in range(910)]
-    names = [f"'{address}'" for address in addresses]
-    links = [("internet", names[0]), *pairwise(names)]
-    links += [(names[a], names[b]) for a, b in random.integers(len(names), size=(2 * len(names), 2)) if a != b]
-    network = Network(list(dict.fromkeys(links)))
-    staged = background(flows.values[flows.labels == 0][:50_000], addresses, 3600, random)
-    for step in range(20):
-        staged += burst(random.choice(flows.values[flows.labels != 0], 10), *addresses[step : step + 2], 150 * step)
-    large, staged = network.write(folder / "large"), write_flows(folder / "flows.csv", staged)
-    fedids = (Path(sys.executable).with_name("fedids"), "attack-graph")
-    floor = seconds(sys.executable, "-c", "import torch_geometric.nn")
-    print(f"Importing PyTorch Geometric: {floor:.1f} CPU s")
-    for title, arguments in {
-        "train": ("train", GRAPH, "--data", FLOWS, "--out", folder),
-        f"trace, {len(network.nodes):,} nodes": (
-            "trace",
-            folder / "model.safetensors",
-            large,
-            staged,
-            "--out",
-            folder / "t.html",
-        ),
-    }.items():
-        took = seconds(*fedids, *arguments)
-        print(f"{title}: {took:.1f} CPU s, {took / floor:.1f} times the import", flush=True)
-
-
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (pooled, single, synthetic, recipe, speed)}
+    cases = {case.__name__: case for case in (pooled, single, synthetic, recipe)}
     for name in sys.argv[2:] or cases:
         with tempfile.TemporaryDirectory() as folder:
             cases[name](Path(folder))

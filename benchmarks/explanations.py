@@ -5,11 +5,6 @@ python benchmarks/explanations.py DATA
 """
 
 import argparse
-import resource
-import subprocess
-import sys
-import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -43,18 +38,6 @@ def falls(model: TrainedModel, test: Flows, seed: int) -> list[float]:
     return found
 
 
-def time_command(model: TrainedModel, flows: Path) -> None:
-    """Row 20 of the file is among a flood's flows, so it has neighbours, and PyG is imported."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model").write_bytes(model.to_bytes())
-        command = [Path(sys.executable).with_name("fedids"), "explain", "model", flows.resolve(), "--row", "20"]
-        began = time.perf_counter()
-        said = subprocess.run([*command, "--out", "page.html"], cwd=folder, check=True, capture_output=True).stdout
-    assert b"GNNExplainer" in said
-    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    print(f"\nThe whole command, with its page: {time.perf_counter() - began:.1f} s, of which {cpu:.1f} s of CPU.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets")
@@ -77,7 +60,6 @@ def main() -> None:
     print_means("", ["expected calibration error"], {"test flows": errors}, ".4f")
     print_means("", ["top 5 reset", "5 random reset"], {"fall in score": faithful}, ".3f")
     print_means("change", ["recall", "F1"], robustness, ".2%")
-    time_command(model, options.data / "exporters/cic-ids2017-with-addresses-ddos.csv")
 
 
 if __name__ == "__main__":
