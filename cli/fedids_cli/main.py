@@ -7,10 +7,13 @@ import sys
 
 import click
 import typer
+import typer.core
 
 from fedids.errors import UserError
 from fedids.text import printable
 from fedids_cli import attack_graph, calibrate, client, data, detect, evaluate, explain, hosts, server, simulate, tune
+
+typer.core.HAS_RICH = False  # or Typer writes rich's escapes into plain help, as in "\[required]"
 
 app = typer.Typer(
     help="Train one intrusion detector across sites that cannot share their traffic.",

@@ -60,7 +60,7 @@ class Detector(nn.Module):
         return self.encoder.scales.device
 
     def graph(self, code: Tensor, *, alone: bool = False) -> Tensor | None:
-        """The neighbours of the flows in a code [..., flows, inputs], or None if the network takes none."""
+        """The neighbours of the flows in a code [flows, inputs], or None if the network takes none."""
         if not self.network.uses_graph:
             return None
         architecture = self.blueprint.architecture

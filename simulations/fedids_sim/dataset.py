@@ -41,13 +41,14 @@ class Dataset:
         random = np.random.default_rng(seed)
         shares = [HELD_OUT] if self.test else [HELD_OUT, HELD_OUT]
         if private:
-            kept, lots = draw_lots(self.flows.take(self.usable), key=str(seed).encode())
+            kept, lots = draw_lots(self.flows, str(seed).encode(), self.usable)
             fates = np.digitize(lots[:, 0], 1 - np.cumsum(shares)[::-1])  # 0 is training
             parts, dealing = [kept[fates == part] for part in range(len(shares) + 1)], lots[fates == 0, 1]
         else:
             parts, dealing = hold_out(self.flows.labels[self.usable], shares, random), None
-        train, validation, *test = (self.flows.take(self.usable[part]) for part in parts)
-        dealt = deal(train, split, sites, random, dealing)
+        train, *held_out = (self.usable[part] for part in parts)
+        validation, *test = map(self.flows.take, held_out)
+        dealt = deal(self.flows, train, split, sites, random, dealing)
         if not all([validation, *test]):
             raise UserError(f"{len(self.usable)} distinct flows are too few to hold some out: give more flows.")
         return Division(dealt, validation, self.test or test[0])

@@ -12,30 +12,37 @@ from fedids_sim.settings import MAX_SITES
 
 
 def deal(
-    flows: Flows, split: str, sites: int, random: np.random.Generator, lots: NDArray[np.float64] | None = None
+    flows: Flows,
+    chosen: NDArray[np.int64],
+    split: str,
+    sites: int,
+    random: np.random.Generator,
+    lots: NDArray[np.float64] | None = None,
 ) -> dict[str, Flows]:
-    """Each site's flows, by its name. Every flow goes to one site, and every site gets at least one.
+    """Each site's flows, by its name. Every `chosen` flow goes to one site, and every site gets at least one.
 
-    With `lots`, a number in [0, 1) for each flow, a flow's site depends on no other flow, as privacy needs.
+    With `lots`, a number in [0, 1) for each of them, a flow's site depends on no other flow, as privacy needs.
     """
     if split == "by-file":
-        owners, names = flows.origins, _file_names(flows.files)
+        owners, names = flows.origins[chosen], _file_names(flows.files)
     else:
-        if sites > len(flows):
+        if sites > len(chosen):
             raise UserError(
-                f"{sites:,} sites can't share {len(flows):,} training flows: use fewer sites or more flows."
+                f"{sites:,} sites can't share {len(chosen):,} training flows: use fewer sites or more flows."
             )
         if sites > MAX_SITES:
             raise UserError(f"A simulation holds at most {MAX_SITES:,} sites, not {sites:,}: use fewer.")
-        owners = (
-            _owners(flows.labels, split, sites, random) if lots is None else _drawn(flows, lots, split, sites, random)
-        )
+        labels = flows.labels[chosen]
+        if lots is None:
+            owners = _owners(labels, split, sites, random)
+        else:
+            owners = _drawn(labels, lots, _shares(split, len(flows.classes), sites, random))
         names = [f"site-{n + 1}" for n in range(sites)]
     parts = np.split(np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(names)).cumsum()[:-1])
     for name, part in zip(names, parts, strict=True):
         if not len(part):
             raise UserError(f"The split {split} leaves {name} no flow to train on: use another split, or fewer sites.")
-    return {name: flows.take(part) for name, part in zip(names, parts, strict=True)}
+    return {name: flows.take(chosen[part]) for name, part in zip(names, parts, strict=True)}
 
 
 def _owners(labels: NDArray[np.int16], split: str, sites: int, random: np.random.Generator) -> NDArray[np.int32]:
@@ -58,17 +65,19 @@ def _owners(labels: NDArray[np.int16], split: str, sites: int, random: np.random
     return owners
 
 
-def _drawn(
-    flows: Flows, lots: NDArray[np.float64], split: str, sites: int, random: np.random.Generator
-) -> NDArray[np.int32]:
-    shares = np.full((len(flows.classes), sites), 1 / sites)
+def _shares(split: str, classes: int, sites: int, random: np.random.Generator) -> NDArray[np.float64]:
+    shares = np.full((classes, sites), 1 / sites)
     if split == "by-attack":
         shares[1:] = np.eye(sites)[random.permutation(len(shares) - 1) % sites]
     elif split != "iid":
         shares = _dirichlet(split, sites, random, len(shares))
-    owners = np.empty(len(flows), np.int32)
+    return shares
+
+
+def _drawn(labels: NDArray[np.int16], lots: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.int32]:
+    owners = np.empty(len(labels), np.int32)
     for label, bounds in enumerate(shares.cumsum(1)[:, :-1]):
-        owners[flows.labels == label] = np.searchsorted(bounds, lots[flows.labels == label], side="right")
+        owners[labels == label] = np.searchsorted(bounds, lots[labels == label], side="right")
     return owners
 
 

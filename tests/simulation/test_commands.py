@@ -135,3 +135,8 @@ def test_help_imports_nothing_heavy_and_telemetry_is_off():
     telemetry, *modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert telemetry == "0"
     assert not {"torch", "numpy", "pydantic", "flwr", "pyarrow"} & set(modules)
+
+
+def test_help_shows_brackets_as_they_are():
+    shown = fedids("evaluate", "--help").stdout
+    assert "[default: 0.01]" in shown and "\\" not in shown

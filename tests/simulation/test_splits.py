@@ -10,6 +10,7 @@ from fedids_sim.splits import deal
 from fedids_sim.synthetic import synthetic_flows, write_synthetic
 
 FLOWS = synthetic_flows(3000, Reading())
+ALL = np.arange(len(FLOWS))
 
 
 def written(path, flows, seed):
@@ -25,14 +26,14 @@ def dataset(**settings):
 @pytest.mark.parametrize("split", ["iid", "dirichlet:0.01", "dirichlet:5", "by-attack"])
 @pytest.mark.parametrize("sites", [1, 5, 40])
 def test_every_flow_goes_to_one_site_and_no_site_is_empty(split, sites):
-    dealt = deal(FLOWS, split, sites, np.random.default_rng(sites))
+    dealt = deal(FLOWS, ALL, split, sites, np.random.default_rng(sites))
     assert len(dealt) == sites
     assert all(dealt.values())
     assert sorted(np.concatenate([flows.rows for flows in dealt.values()])) == sorted(FLOWS.rows)
 
 
 def test_by_attack_gives_each_attack_one_home_and_shares_benign_evenly():
-    counts = np.array([f.class_counts() for f in deal(FLOWS, "by-attack", 5, np.random.default_rng(0)).values()])
+    counts = np.array([f.class_counts() for f in deal(FLOWS, ALL, "by-attack", 5, np.random.default_rng(0)).values()])
     assert np.ptp(counts[:, 0]) <= 1
     assert ((counts[:, 1:] > 0).sum(0) == 1).all()
 

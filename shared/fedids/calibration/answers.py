@@ -87,11 +87,13 @@ class Respondent:
         novelty = Novelty({view: given[view] for view in VIEWS}, given["scales"])
         logits, scores = _run(detector, novelty.to(detector.device), self._held_out.values[::stride])
         benign, known = labels == 0, labels >= 0
-        losses = torch.stack([cross_entropy(logits[known] / t, labels[known], reduction="none") for t in TEMPERATURES])
+        # With flows last, the softmax is vectorised over them.
+        by_class, truth = logits[known].T.contiguous()[None], labels[known][None]
+        losses = (cross_entropy(by_class / t, truth, reduction="none").clamp_(max=_WORST_LOSS) for t in TEMPERATURES)
         return {
             "odds_tail": tails.count_above(attack_odds(logits[benign]), tails.ODDS),
             "novelty_tail": tails.count_above(scores[benign], tails.NOVELTY),
-            "losses": losses.clamp(max=_WORST_LOSS).sum(1),
+            "losses": torch.stack([each.sum() for each in losses]),
         }
 
 

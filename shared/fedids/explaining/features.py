@@ -18,9 +18,7 @@ _FLOWS_A_CLASS, _FLOWS_FOR_TYPICAL = 12, 20_000
 def odds_alone(detector: Detector, values: Tensor) -> Tensor:
     """The log-odds of an attack for flows that are each in a window of their own."""
     code = detector.encoder(values)
-    graph = detector.graph(code[:, None])
-    own = None if graph is None else graph[:, 0] + torch.arange(len(code), device=code.device)[:, None]
-    return attack_odds(detector.network(code, own))
+    return attack_odds(detector.network(code, detector.graph(code, alone=True)))
 
 
 def shapley_values(detector: Detector, values: Tensor, typical: Tensor, orders: int = 32) -> Tensor:

@@ -50,7 +50,7 @@ class Convolution(nn.Module):
     def forward(self, sequence: Tensor) -> Tensor:
         padded = nn.functional.pad(sequence, (0, 0, 1, 1))
         filtered = self.filters(torch.cat([padded[:, :-2], sequence, padded[:, 2:]], 2))
-        return filtered.unflatten(1, (-1, 2)).amax(2)
+        return torch.maximum(*filtered.unflatten(1, (-1, 2)).unbind(2))
 
 
 class Lstm(nn.Module):
@@ -66,14 +66,15 @@ class Lstm(nn.Module):
 
     def forward(self, sequence: Tensor) -> Tensor:
         states: list[Tensor] = []
-        cell = sequence.new_zeros(())
+        cell = None
         for gates in self.from_input(sequence).unbind(1):
             if states:
                 gates = gates + self.from_state(states[-1])
             # One sigmoid serves all four gates: 2 sigmoid(x) - 1 is tanh(x / 2), and the weights absorb the half.
             admit, retain, candidate, emit = gates.sigmoid().chunk(4, 1)
-            cell = torch.addcmul(admit * (2 * candidate - 1), retain, cell)
-            states.append(emit * cell.tanh())
+            admitted = torch.addcmul(-admit, admit, candidate, value=2)
+            cell = admitted if cell is None else torch.addcmul(admitted, retain, cell)
+            states.append(torch.addcmul(-emit, emit, (2 * cell).sigmoid(), value=2))
         return torch.stack(states, 1)
 
 
@@ -96,7 +97,8 @@ class SelfAttention(nn.Module):
 
     def attention(self, sequence: Tensor) -> Tensor:
         """How much each step attends to each other: [flows, steps, steps]. The steps are their own keys."""
-        return (self.query(sequence) @ sequence.mT * sequence.shape[2] ** -0.5).softmax(2)
+        scores = self.query(sequence) @ sequence.mT * sequence.shape[2] ** -0.5
+        return scores.permute(2, 1, 0).softmax(0).permute(2, 1, 0)  # with flows last, it is vectorised over them
 
     def forward(self, sequence: Tensor) -> Tensor:
         received = self.attention(sequence).mean(1).unsqueeze(2)
