@@ -3,13 +3,15 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedids.errors import UserError
-from fedids.flows.labels import IGNORED, LabelBook, Purpose, usable_class
+from fedids.flows.labels import IGNORED, LabelBook, Purpose, class_of, usable_class
 from fedids.flows.layout import Request
 from fedids.flows.reading import Reading
 from fedids.flows.scanning import Block, Scan
@@ -36,18 +38,27 @@ def read_flows(
     """
     scan = Scan(open_sources(paths, progress), Request(reading, labels=True, context=context), stop_at)
     book = LabelBook()
-    parts = [_flows(scan, block, reading, number_labels(scan, block, book)) for block in scan]
+    parts = _numbered_parts(scan, book, reading)
+    if (first := next(parts, None)) is None:
+        raise UserError(f"{', '.join(map(str, paths))} holds no flows: `fedids data inspect` shows what it holds.")
+    flows = concatenate(chain([first], parts))
     classes = classes_of(scan, reading)
     codes = [
         usable_class(label, place, classes, reading, purpose)
         for label, place in zip(book.numbers, book.places, strict=True)
     ]
-    if not set(codes) - {IGNORED}:
-        raise UserError(f"{', '.join(map(str, paths))} holds no flows: `fedids data inspect` shows what it holds.")
-    flows = concatenate(parts)
-    labels = np.array(codes, np.int16)[flows.labels]
-    flows = replace(flows, classes=classes, labels=labels, files=scan.names)
-    return flows.take(np.flatnonzero(labels != IGNORED)) if IGNORED in codes else flows
+    return replace(flows, classes=classes, labels=np.array(codes, np.int16)[flows.labels], files=scan.names)
+
+
+def _numbered_parts(scan: Scan, book: LabelBook, reading: Reading) -> Iterator[Flows]:
+    """Flows whose labels are numbers in `book`, less those that the `label_map` sets aside."""
+    is_wanted = cache(lambda label: class_of(label, (), reading) != IGNORED)
+    for block in scan:
+        flows = _flows(scan, block, reading, number_labels(scan, block, book))
+        if not all(wanted := list(map(is_wanted, block.labels))):
+            flows = flows.take(np.flatnonzero(np.array(wanted)[block.label_indices]))
+        if len(flows):
+            yield flows
 
 
 def stream_flows(paths: Sequence[Path], reading: Reading, *, on_bad_row: Callable[[str], None]) -> Iterator[Flows]:

@@ -1,6 +1,6 @@
 """Flows in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -38,40 +38,51 @@ class Flows:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, indices: NDArray[np.integer]) -> Self:
+    def take(self, indices: NDArray[np.integer] | slice) -> Self:
+        """A slice shares this table's memory, and indices copy it."""
+        context = self.context
+        if context is not None:
+            context = context[indices] if isinstance(indices, slice) else context.take(from_numpy(indices))
         return replace(
             self,
             values=self.values[indices],
             labels=self.labels[indices],
             rows=self.rows[indices],
             origins=self.origins[indices],
-            context=None if self.context is None else self.context.take(from_numpy(indices)),
+            context=context,
         )
 
     def class_counts(self) -> NDArray[np.int64]:
         return np.bincount(self.labels[self.labels >= 0], minlength=len(self.classes))
 
 
-def concatenate(parts: Sequence[Flows]) -> Flows:
-    """Join consecutive parts of one input."""
+def concatenate(parts: Iterable[Flows]) -> Flows:
+    """Join consecutive parts of one input. Parts from a generator are never all held at once."""
+    # A bytearray grows where it lies, so the peak of memory is the size of the result.
+    values, labels, rows, origins = (bytearray() for _ in range(4))
+    contexts = []
+    for part in parts:
+        values += part.values.astype(np.float32, order="C", copy=False).data
+        labels += part.labels.astype(np.int16, order="C", copy=False).data
+        rows += part.rows.astype(np.int64, order="C", copy=False).data
+        origins += part.origins.astype(np.int32, order="C", copy=False).data
+        contexts.append((len(part), part.context))
     return replace(
-        parts[-1],
-        values=np.concatenate([part.values for part in parts]),
-        labels=np.concatenate([part.labels for part in parts]),
-        rows=np.concatenate([part.rows for part in parts]),
-        origins=np.concatenate([part.origins for part in parts]),
-        context=_joined_context(parts),
+        part,
+        values=np.frombuffer(values, np.float32).reshape(-1, part.values.shape[1]),
+        labels=np.frombuffer(labels, np.int16),
+        rows=np.frombuffer(rows, np.int64),
+        origins=np.frombuffer(origins, np.int32),
+        context=_joined_context(contexts),
     )
 
 
-def _joined_context(parts: Sequence[Flows]) -> pa.Table | None:
+def _joined_context(contexts: list[tuple[int, pa.Table | None]]) -> pa.Table | None:
     """Where only some files have addresses, the others' flows get nulls."""
-    schema = next((part.context.schema for part in parts if part.context is not None), None)
+    schema = next((context.schema for _, context in contexts if context is not None), None)
     if schema is None:
         return None
     return pa.concat_tables(
-        pa.table([pa.nulls(len(part), column.type) for column in schema], schema=schema)
-        if part.context is None
-        else part.context
-        for part in parts
+        pa.table([pa.nulls(flows, column.type) for column in schema], schema=schema) if context is None else context
+        for flows, context in contexts
     )
