@@ -1,6 +1,6 @@
 """Between Arrow and NumPy by their buffers, since pyarrow's own conversions import pandas, which is slow."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,23 @@ def to_numpy(array: pa.Array, dtype: type[np.generic]) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
 
 
+def flags_of(array: pa.Array) -> NDArray[np.bool_]:
+    return to_numpy(array.cast(pa.uint8()), np.bool_)
+
+
 def nulls_of(array: pa.Array) -> NDArray[np.bool_]:
-    return to_numpy(array.is_null().cast(pa.uint8()), np.bool_)
+    return flags_of(array.is_null())
+
+
+def valid_utf8(block: bytes) -> bytes:
+    return block if block.isascii() else block.decode(errors="replace").encode()
+
+
+def copied_buffer(block: bytes) -> pa.Buffer:
+    """Arrow's reading thread may free its input as Python exits, which aborts if Python owns the memory."""
+    buffer = pa.allocate_buffer(len(block))
+    memoryview(buffer).cast("B")[:] = block
+    return buffer
 
 
 def from_numpy(values: NDArray[Any], present: NDArray[np.bool_] | None = None) -> pa.Array:
@@ -26,11 +41,19 @@ def from_numpy(values: NDArray[Any], present: NDArray[np.bool_] | None = None) -
 
 
 def from_strings(strings: Sequence[str]) -> pa.Array:
-    encoded = [string.encode(errors="replace") for string in strings]
-    offsets = np.zeros(len(encoded) + 1, np.int32)
-    np.cumsum(np.fromiter(map(len, encoded), np.int32, len(encoded)), out=offsets[1:])
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+    if (joined := "".join(strings)).isascii():
+        return _from_joined(pa.string(), joined.encode(), strings)
+    return from_bytes([string.encode(errors="replace") for string in strings]).view(pa.string())
+
+
+def from_bytes(cells: Sequence[bytes]) -> pa.Array:
+    return _from_joined(pa.binary(), b"".join(cells), cells)
+
+
+def _from_joined(kind: pa.DataType, joined: bytes, cells: Sequence[Sized]) -> pa.Array:
+    offsets = np.zeros(len(cells) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, cells), np.int32, len(cells)), out=offsets[1:])
+    return pa.Array.from_buffers(kind, len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(joined)])
 
 
 def words_of(array: pa.Array) -> tuple[list[str], NDArray[np.int32]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from fedids.errors import UserError
 from fedids.flows.formats import CONTEXT_FIELDS, FORMATS, LABEL_FIELDS, Format, mapped_format
@@ -61,6 +61,7 @@ class Layout:
         return self.header[self.positions[field]].strip()
 
 
+@lru_cache(4096)
 def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 

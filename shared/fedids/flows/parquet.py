@@ -12,7 +12,8 @@ from fedids.errors import UserError
 from fedids.flows.layout import Layout, Request, identify, lay_out, unknown_format
 from fedids.flows.records import Parsing, Records
 
-_ROWS_AT_ONCE = 16_384
+_ROWS_AT_ONCE = 10_000
+"""Not a power of two, whose columns would collide in the cache as they are turned into rows."""
 
 
 def open_parquet(file: str, path: Path, request: Request) -> Parsing:

@@ -73,10 +73,8 @@ def stream_sources(
     scan = Scan(sources, Request(reading, labels=False, context=True), on_bad_row)
     for block in scan:
         flows = _flows(scan, block, reading, np.full(len(block.rows), UNLABELLED, np.int16))
-        if len(flows) <= MAX_CHUNK_FLOWS:
-            yield flows
-        else:
-            yield from map(flows.take, np.array_split(np.arange(len(flows)), len(flows) // MAX_CHUNK_FLOWS + 1))
+        for start in range(0, len(flows), MAX_CHUNK_FLOWS):
+            yield flows.take(slice(start, start + MAX_CHUNK_FLOWS))
     for file in scan.files:
         if not file.flows:
             log.warning("%s holds no flows.", file.name)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fedids.flows.arrays import from_strings, nulls_of, to_numpy
+from fedids.flows.arrays import from_numpy, from_strings, nulls_of, to_numpy
 from fedids.flows.formats import Numbers
 from fedids.flows.layout import Layout
 
@@ -47,6 +47,18 @@ class Records:
 
     def refuse(self, which: NDArray[np.bool_], field: str, problem: str) -> None:
         self.faults += [Fault(line, field, problem) for line in self.lines[which].tolist()]
+
+    def merge(self, other: "Records") -> None:
+        """Take in the records of the block's other lines, which have no faults."""
+        order = np.argsort(lines := np.concatenate([self.lines, other.lines]), kind="stable")
+        for name in self.empty | other.empty:
+            masks = [part.empty.get(name, np.zeros(len(part.lines), bool)) for part in (self, other)]
+            self.empty[name] = np.concatenate(masks)[order]
+        for name, numbers in other.numbers.items():
+            self.numbers[name] = np.concatenate([self.numbers[name], numbers])[order]
+        for name, texts in other.texts.items():
+            self.texts[name] = pa.concat_arrays([self.texts[name], texts]).take(from_numpy(order))
+        self.lines = lines[order]
 
     def add_array(self, field: str, array: pa.Array) -> None:
         """Take a column of float64 or of strings."""
