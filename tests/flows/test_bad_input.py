@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import zipfile
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -20,6 +21,7 @@ from fedids.flows.reading import Reading
 from flows.samples import (
     cic_rows,
     error_of,
+    eve_alert,
     eve_flow,
     json_lines,
     read,
@@ -100,11 +102,12 @@ def test_the_command_refuses_in_one_line_and_reads_standard_input(tmp_path):
 
 
 def test_reading_imports_neither_torch_nor_pandas(tmp_path):
-    path = write(tmp_path, zeek_tsv([zeek_event()]))
+    for n, content in enumerate([zeek_tsv([zeek_event()]), json_lines([zeek_event()]), json_lines([eve_flow()])]):
+        write(tmp_path, content, str(n))
     script = f"""
 import sys, pathlib
 from fedids.flows.reader import Reading, read_flows
-read_flows([pathlib.Path({str(path)!r})], Reading(assume_benign=True), purpose="train", context=True)
+read_flows([pathlib.Path({str(tmp_path)!r})], Reading(assume_benign=True), purpose="train", context=True)
 print({{"torch", "pandas"}} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
@@ -158,3 +161,50 @@ def test_a_flow_comes_out_of_a_pipe_that_stays_open(tmp_path, content):
         pipe.write(last[20:])
         assert next(chunks).rows.tolist() == [before + 1]
         chunks.close()
+
+
+def test_a_stray_carriage_return_does_not_hide_a_blank_line(tmp_path):
+    header, *rows = cic_rows()
+    rows[3][0] = "70000"
+    _, faults = stream(write(tmp_path, text([header]) + text(rows[:1], end="\r") + text([rows[1], [], *rows[2:]])))
+    assert "line 6, column 'Destination Port'" in faults[0]
+
+
+def all_that_is_read(content):
+    faults = []
+    chunks = stream_sources([sources.Source("log", iter([content]))], Reading(), on_bad_row=faults.append)
+    try:
+        return [(chunk.values.tobytes(), chunk.rows.tolist(), chunk.context) for chunk in chunks], faults
+    except UserError as error:
+        return str(error)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    clean=st.sampled_from(
+        [
+            CLEAN,
+            text([f'"{cell}"'.replace(".", ",") for cell in row] for row in cic_rows()),
+            zeek_tsv([zeek_event(), zeek_event(duration=None, id_orig_h="::1")] * 3),
+            json_lines([zeek_event(), zeek_event(duration=None, id_orig_h=None)] * 3),
+            json_lines([eve_flow(), eve_alert(), eve_flow(proto="GRE", dest_port=None)] * 2),
+        ]
+    ),
+    edits=st.lists(st.tuples(st.floats(0.5, 1), st.sampled_from(list(b",\t\n#{}-7e \x96"))), max_size=3),
+)
+def test_arrow_reads_what_reading_line_by_line_does(clean, edits):
+    content = bytearray(clean.encode())
+    for share, byte in edits:
+        content.insert(int(share * len(content)), byte)
+    quickly = all_that_is_read(bytes(content))
+    with (
+        patch("fedids.flows.delimited._Table._parse_clean", return_value=None),
+        patch("fedids.flows.json_lines._parse_clean", return_value=None),
+    ):
+        assert quickly == all_that_is_read(bytes(content))
+
+
+def test_json_objects_that_share_or_span_lines_are_refused(tmp_path):
+    line = json.dumps(zeek_event())
+    flows, faults = stream(write(tmp_path, "\n".join([line, line + line, line.replace(", ", ",\n", 1), line, ""])))
+    assert flows.rows.tolist() == [1, 5] and len(faults) == 3

@@ -89,6 +89,12 @@ def test_context_has_one_shape(tmp_path):
     assert mixed.context["src_ip"].to_pylist() == [None, "192.0.2.1"]
 
 
+@pytest.mark.parametrize("form", [zeek_tsv, json_lines])
+def test_an_odd_time_leaves_its_neighbours_times_alone(tmp_path, form):
+    flows, _ = stream(write(tmp_path, form([zeek_event(ts="noon"), zeek_event(), zeek_event(ts=1e15)])))
+    assert flows.context["time"].to_pylist() == ["noon", "2024-05-01T08:00:00.250000Z", "1000000000000000.0"]
+
+
 def test_labels_that_iot23_appends(tmp_path):
     events = [zeek_event(last=f"-   {label}") for label in ("Benign   -", "Malicious   C&C", "Malicious   DDoS")]
     path = write(tmp_path, zeek_tsv(events).replace("last", "tunnel_parents   label   detailed-label"))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fedids.flows.arrays import from_numpy, from_strings, to_numpy, words_of
+from fedids.flows.arrays import from_numpy, from_strings, nulls_of, to_numpy, words_of
 from fedids.flows.formats import CONTEXT_FIELDS, MICROSECONDS
 from fedids.flows.layout import Layout
 from fedids.flows.protocols import WITH_PORTS, estimate_payload, protocol_name
@@ -60,14 +60,14 @@ def _is_port(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 def _iso_times(times: pa.Array, microseconds: float) -> pa.Array:
     """Counts from 1970 as ISO 8601. Anything else stays as it was written."""
-    try:
-        counts = to_numpy(times.cast(pa.float64()), np.float64)
-    except pa.ArrowInvalid:
-        return times
-    if times.null_count or not (abs(counts) < _LAST_MICROSECOND / microseconds).all():
-        return times
-    instants = np.rint(counts * microseconds).astype(np.int64).astype("datetime64[us]")
-    return from_strings(np.datetime_as_string(instants, timezone="UTC").tolist())
+    import pyarrow.compute as pc
+
+    numbers = pc.extract_regex(times, r"^\s*(?P<count>\d+(?:\.\d+)?(?:[eE][-+]?\d\d?)?)\s*$").flatten()[0]
+    counts = to_numpy(numbers.cast(pa.float64()), np.float64)
+    known = ~nulls_of(numbers) & (counts < _LAST_MICROSECOND / microseconds)
+    instants = from_numpy(np.rint(np.where(known, counts, 0) * microseconds).astype(np.int64), known)
+    text = instants.view(pa.timestamp("us")).cast(pa.string())  # 2024-05-01 08:00:00.250000
+    return pc.coalesce(pc.binary_replace_slice(pc.binary_replace_slice(text, 10, 11, "T"), 26, 26, "Z"), times)
 
 
 def _in_microseconds(records: Records, layout: Layout, field: str) -> NDArray[np.float64]:
