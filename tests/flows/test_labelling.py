@@ -48,6 +48,15 @@ def test_rules_label_by_address_port_and_period(tmp_path):
     assert "3 benign" in said and "no flow" not in said
 
 
+def test_a_list_of_networks_that_overlap_or_end_in_zeros(tmp_path):
+    networks = ["10.0.0.0/8", "10.1.0.0/16", "12.0.0.0", "192.0.2.128/25", "2001:db8::/32"]
+    inside = ["10.0.0.0", "10.1.2.3", "10.255.255.255", "12.0.0.0", "192.0.2.128", "2001:db8::"]
+    outside = ["9.255.255.255", "11.0.0.0", "12.0.0.1", "192.0.2.127", "2001:db9::", "a00::", "printer"]
+    rules = write(tmp_path, f"rules: [{{label: attack, source: {networks}}}]", "rules.yaml")
+    out, _ = label(tmp_path, zeek_tsv([zeek_event(id_orig_h=host) for host in inside + outside]), "--rules", rules)
+    assert names(read(out)) == ["attack"] * len(inside) + ["benign"] * len(outside)
+
+
 def test_a_rule_that_matches_nothing_is_pointed_out(tmp_path):
     assert "Rule 2 (portscan) labelled no flow" in label(tmp_path, zeek_tsv([zeek_event()]), "--rules", EXERCISE)[1]
 
@@ -65,6 +74,18 @@ def test_alerts_label_another_sensors_flows_in_either_direction(tmp_path):
     assert names(read(out)) == ["attack", "attack", "benign", "benign"]
     out, _ = label(tmp_path, json_lines(events), "--alerts", alerts, "--severity", 1)
     assert names(read(out)) == ["attack", "benign", "benign", "benign"]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "lacking"), [("Protocol", "6", "source port"), ("Src Port", "9", "protocol")]
+)
+def test_flows_that_no_alert_could_match_are_not_called_benign(tmp_path, column, cell, lacking):
+    header, *rows = cic_rows()
+    ends = ["192.0.2.1", "192.0.2.2", "2024-05-01T08:00:01Z", cell]
+    content = text([["Src IP", "Dst IP", "Timestamp", column, *header], *(ends + row for row in rows)])
+    alerts = write(tmp_path, json_lines([eve_alert()]), "eve")
+    assert f"flows with no {lacking}" in error_of(label, tmp_path, content, "--alerts", alerts)
+    assert "raise --severity" in error_of(label, tmp_path, content, "--alerts", alerts, "--severity", 1)
 
 
 def test_local_times_are_not_guessed_and_text_stays_text(tmp_path):

@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -23,14 +22,12 @@ SLACK_SECONDS = 2.0
 
 _Connection = tuple[str, frozenset[tuple[bytes, int | None]]]
 
-_packed = lru_cache(1 << 16)(packed_address)
-
 
 def _connection(src_ip: str, src_port: int | None, dst_ip: str, dst_port: int | None, protocol: str) -> _Connection:
     """The same in both directions, since an alert may be on the reply."""
     if protocol not in WITH_PORTS:
         src_port = dst_port = None
-    return protocol, frozenset([(_packed(src_ip), src_port), (_packed(dst_ip), dst_port)])
+    return protocol, frozenset([(packed_address(src_ip), src_port), (packed_address(dst_ip), dst_port)])
 
 
 class Alerts:
@@ -50,7 +47,9 @@ class Alerts:
             except (TypeError, ValueError, AttributeError):
                 raise UserError(f"{place}: this is not an alert as Suricata writes it: remove the line.") from None
         if not periods:
-            raise UserError(f"{paths[0]} holds no alerts on flows: give Suricata's eve.json, with alerts enabled.")
+            grave = f" of severity {severity} or graver" if severity else ""
+            fix = "raise --severity" if severity else "give Suricata's eve.json, with alerts enabled"
+            raise UserError(f"{paths[0]} holds no alerts{grave} on flows: {fix}.")
         self._clock = clock
         self._starts: dict[_Connection, list[float]] = {}
         self._latest_ends: dict[_Connection, list[float]] = {}
@@ -64,14 +63,16 @@ class Alerts:
         assert flows.context is not None
         starts, ends = self._clock.periods(flows)
         labels = []
-        for flow, start, end in zip(flows.context.to_pylist(), starts.tolist(), ends.tolist(), strict=True):
-            connection = _connection(
-                flow["src_ip"] or "",
-                flow["src_port"],
-                flow["dst_ip"] or "",
-                flow["dst_port"],
-                flow["protocol"],
-            )
+        columns = (flows.context[name].to_pylist() for name in ("src_ip", "src_port", "dst_ip", "dst_port", "protocol"))
+        for src_ip, src_port, dst_ip, dst_port, protocol, start, end in zip(
+            *columns, starts.tolist(), ends.tolist(), strict=True
+        ):
+            if not protocol or (protocol in WITH_PORTS and src_port is None):
+                raise UserError(
+                    f"{flows.files[-1]} has flows with no {'source port' if protocol else 'protocol'}, which "
+                    "alerts are matched by: export the flows with it, or label them by --rules."
+                )
+            connection = _connection(src_ip or "", src_port, dst_ip or "", dst_port, protocol)
             begun = bisect_right(self._starts.get(connection, ()), end)
             if begun and self._latest_ends[connection][begun - 1] >= start:
                 self._unmatched.discard(connection)

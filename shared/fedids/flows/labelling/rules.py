@@ -1,6 +1,7 @@
 """Labels from a YAML list of addresses and periods."""
 
 from datetime import date, datetime
+from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -73,6 +74,7 @@ class Rules:
             )
             for rule in self._rules
         ]
+        self._bounds = [tuple(map(_bounds, (rule.source, rule.target, rule.address))) for rule in self._rules]
         self._matched = np.zeros(len(self._rules), bool)
 
     def label(self, flows: Flows) -> list[str]:
@@ -83,12 +85,13 @@ class Rules:
         chosen = np.full(len(flows), len(self._rules))
         for index, (rule, (start, end)) in enumerate(zip(self._rules, self._periods, strict=True)):
             match = (chosen > index) & (starts >= start) & (starts < end)
+            source, target, either = self._bounds[index]
             if rule.source:
-                match &= sources.within(rule.source)
+                match &= sources.within(source)
             if rule.target:
-                match &= targets.within(rule.target)
+                match &= targets.within(target)
             if rule.address:
-                match &= sources.within(rule.address) | targets.within(rule.address)
+                match &= sources.within(either) | targets.within(either)
             if rule.port:
                 match &= np.isin(flows.values[:, 0], rule.port)
             chosen[match] = index
@@ -104,18 +107,26 @@ class Rules:
 
 
 class _Addresses:
+    """One end of each flow. A long list of networks costs a search for each, and no pass over the flows."""
+
     def __init__(self, column: pa.ChunkedArray) -> None:
-        texts, self._indices = words_of(column.combine_chunks())
-        self._packed = np.array([packed_address(text) for text in texts], "S17")
+        texts, indices = words_of(column.combine_chunks())
+        self._sorted, ranks = np.unique(np.array([packed_address(text) for text in texts], "S17"), return_inverse=True)
+        self._ranks = ranks[indices]
 
-    def within(self, networks: tuple[IPv4Network | IPv6Network, ...]) -> NDArray[np.bool_]:
-        inside = np.zeros(len(self._packed), bool)
-        for network in networks:
-            first, last = (packed_address(str(network[end])) for end in (0, -1))
-            inside |= (self._packed >= np.bytes_(first)) & (self._packed <= np.bytes_(last))
-        return inside[self._indices]
+    def within(self, bounds: NDArray[np.bytes_]) -> NDArray[np.bool_]:
+        size = len(self._sorted) + 1
+        opened = np.bincount(np.searchsorted(self._sorted, bounds[:, 0]), minlength=size)
+        closed = np.bincount(np.searchsorted(self._sorted, bounds[:, 1], "right"), minlength=size)
+        return (np.cumsum(opened - closed) > 0)[self._ranks]
 
 
+def _bounds(networks: Networks) -> NDArray[np.bytes_]:
+    """Each network's first and last address."""
+    return np.array([[packed_address(str(network[end])) for end in (0, -1)] for network in networks], "S17")
+
+
+@lru_cache(1 << 16)
 def packed_address(text: str) -> bytes:
     """Bytes that are equal for every spelling of an address, and sort as addresses do; or none."""
     try:
