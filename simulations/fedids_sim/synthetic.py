@@ -18,6 +18,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from fedids.errors import UserError
+from fedids.flows.arrays import from_numpy, from_strings
 from fedids.flows.reader import read_flows
 from fedids.flows.reading import Reading
 from fedids.flows.schemas import CIC
@@ -98,7 +99,12 @@ def _tables(flows: int, seed: int) -> Iterator[pa.Table]:
             "Timestamp": (_START + 20 * np.arange(first, first + count)).astype(str),
         }
         columns = {f.name: features.get(f.name, np.zeros(count)).astype(np.float32) for f in CIC.features}
-        yield pa.table(context | columns | {"Label": labels})
+        yield pa.table(
+            {
+                name: from_strings(column.tolist()) if column.dtype.kind == "U" else from_numpy(column)
+                for name, column in (context | columns | {"Label": labels}).items()
+            }
+        )
 
 
 def write_synthetic(file: BinaryIO, flows: int, seed: int) -> None:
