@@ -98,6 +98,7 @@ def test_local_times_are_not_guessed_and_text_stays_text(tmp_path):
     content = text([["Src IP", "Timestamp", *header], *([*end, *row] for end, row in zip(ends, rows, strict=True))])
     options = ["--rules", EXERCISE]
     assert "--time-format" in error_of(label, tmp_path, content, *options)
+    assert "'%d/%m/%Y %I:%M:%S %p'" in error_of(label, tmp_path, content.replace("09:10", "09:10:00 AM"), *options)
     options += ["--time-format", "%d/%m/%Y %H:%M"]
     assert "--timezone" in error_of(label, tmp_path, content, *options)
     assert not (tmp_path / "labelled.csv").exists()

@@ -73,7 +73,7 @@ def identify(header: Sequence[str], reading: Reading) -> Format | None:
 
     def share(format: Format) -> float:
         required = format.required(_schema_for(format, reading))
-        return sum(any(key in keys for key in _keys(format, field)) for field in required) / len(required)
+        return sum(not keys.isdisjoint(_keys(format.columns[field])) for field in required) / len(required)
 
     known = [format for format in FORMATS if format.marked_by and format.marked_by(names)]
     known = known or [format for format in FORMATS if not format.marked_by]
@@ -150,9 +150,10 @@ def _schema_for(format: Format, reading: Reading) -> Schema:
     return wanted if wanted and format.gives(wanted) else format.schema
 
 
-def _keys(format: Format, field: str) -> list[str]:
-    return [column_key(spelling) for spelling in format.columns[field].split("|")]
+@lru_cache(1024)
+def _keys(spellings: str) -> tuple[str, ...]:
+    return tuple(map(column_key, spellings.split("|")))
 
 
 def _present(format: Format, field: str, places: dict[str, list[int]]) -> list[str]:
-    return [key for key in _keys(format, field) if key in places]
+    return [key for key in _keys(format.columns[field]) if key in places]

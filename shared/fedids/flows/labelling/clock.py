@@ -47,8 +47,9 @@ class Clock:
         try:
             time = datetime.strptime(text, self.time_format) if self.time_format else datetime.fromisoformat(text)
         except ValueError:
+            hours = "%I:%M:%S %p" if text.endswith(("AM", "PM")) else "%H:%M:%S"
             raise UserError(
                 f"{file}: the time {text!r:.50} is not in the form {self.time_format or 'of ISO 8601'}: "
-                "give its form with --time-format, such as '%d/%m/%Y %H:%M:%S'."
+                f"give its form with --time-format, such as '%d/%m/%Y {hours}'."
             ) from None
         return self.seconds(time, file)
