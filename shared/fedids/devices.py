@@ -19,6 +19,9 @@ def choose_device(name: str = "auto") -> torch.device:
     The operations are too small to gain from more: the cores go to whole sites and blocks of flows instead.
     """
     torch.set_num_threads(1)
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse (mallopt(3), M_MMAP_THRESHOLD).
+    # Otherwise each step hands its tensors' memory back to the kernel, and faults it in again.
+    torch.empty(31 << 20, dtype=torch.uint8)
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     if not torch.cuda.is_available():

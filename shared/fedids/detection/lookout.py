@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, Self
 
-import numpy as np
-
 from fedids.detection.verdicts import Findings, Judge
 from fedids.devices import cores
 from fedids.flows.reader import stream_sources
@@ -74,8 +72,8 @@ class Lookout:
             flows = concatenate([self._open, chunk]) if self._open else chunk
             self._open = flows
             if whole := len(flows) - len(flows) % self._window:
-                self._start(flows.take(np.arange(whole)))
-                self._open, self._judged = flows.take(np.arange(whole, len(flows))), 0
+                self._start(flows.take(slice(whole)))
+                self._open, self._judged = flows.take(slice(whole, None)), 0
             self._deliver(leave=cores())
             if whole or fresh:
                 self._waiting_since = time.monotonic()
@@ -108,7 +106,7 @@ class Lookout:
     def _deliver(self, leave: int) -> None:
         while self._jobs and (len(self._jobs) > leave or self._jobs[0][2].done()):
             flows, judged, job = self._jobs.popleft()
-            new = flows.take(np.arange(judged, len(flows))) if judged else flows
+            new = flows.take(slice(judged, None))
             self._sink.add(new, job.result().take(slice(judged, None)))
 
     def _keep_time(self) -> None:

@@ -18,7 +18,7 @@ UNKNOWN = -1
 UNDECIDED = 0.5
 """The least score of an `UNKNOWN` flow: the classifier's word on it is not to be trusted either way."""
 _SAMPLED_A_BLOCK = 100
-_FLOWS_AT_ONCE = {"cpu": 1024, "cuda": 65_536}
+_FLOWS_AT_ONCE = {"cpu": 4096, "cuda": 65_536}
 
 
 @dataclass(frozen=True)
