@@ -48,7 +48,9 @@ def _within_windows(points: Tensor, k: int, radius: float) -> Tensor:
     for _ in range(min(k, size - 1)):
         keys.scatter_(-1, found[-1], _TAKEN)
         nearest = keys.amin(-1, keepdim=True)
-        found.append(torch.where(nearest <= farthest, nearest & _PLACE, found[0]))
+        if not (within := nearest <= farthest).any():
+            break
+        found.append(torch.where(within, nearest & _PLACE, found[0]))
     return torch.cat(found + found[:1] * (k + 1 - len(found)), -1)
 
 
