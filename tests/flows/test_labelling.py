@@ -103,7 +103,13 @@ def test_local_times_are_not_guessed_and_text_stays_text(tmp_path):
     assert "--timezone" in error_of(label, tmp_path, content, *options)
     assert not (tmp_path / "labelled.csv").exists()
 
-    out, _ = label(tmp_path, content, *options, "--timezone", "Europe/Paris")
+    options += ["--timezone", "Europe/Paris"]
+    for changed_over in ("27/10/2024 02:30", "31/03/2024 02:30"):
+        assert "twice or never" in error_of(
+            label, tmp_path, content.replace("05/01/2024 09:10", changed_over), *options
+        )
+
+    out, _ = label(tmp_path, content, *options)
     assert names(read(out)) == ["portscan", "benign", "benign"]
     np.testing.assert_array_equal(read(out).values, read(tmp_path / "flows.csv").values)
     assert list(csv.DictReader(out.read_text().splitlines()))[2]["src_ip"] == "'=1+1?"

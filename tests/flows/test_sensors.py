@@ -154,3 +154,13 @@ def test_suricata_and_nfstream_agree_on_real_captures(real_data, tmp_path, name)
     np.testing.assert_array_equal(suricata[:, [0, 2, 3]], nfstream[:, [0, 2, 3]])
     np.testing.assert_allclose(suricata[:, 1], nfstream[:, 1], atol=1010)  # NFStream counts milliseconds
     assert (abs(suricata[:, 4:] - nfstream[:, 4:]) <= 12 * nfstream[:, 2:4] + 8).all()  # TCP's options
+
+
+def test_netflow_with_a_column_for_each_version_of_an_address(tmp_path):
+    content = "IPV4_SRC_ADDR,IPV4_DST_ADDR,IPV6_SRC_ADDR,IPV6_DST_ADDR," + NETFLOW
+    content += "192.0.2.1,192.0.2.2,::,,443,6,568,5,4320,6,1500,1500\n"
+    content += "0.0.0.0,0.0.0.0,2001:db8::1,::1,443,6,668,5,4440,6,1500,1500\n"
+    flows, _ = stream(write(tmp_path, content))
+    assert flows.context["src_ip"].to_pylist() == ["192.0.2.1", "2001:db8::1"]
+    assert flows.context["dst_ip"].to_pylist() == ["192.0.2.2", "::1"]
+    np.testing.assert_array_equal(*flows.values)

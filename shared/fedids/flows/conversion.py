@@ -50,8 +50,17 @@ def context_of(records: Records, layout: Layout) -> pa.Table:
         elif field == "time" and "time" in layout.format.time_units:
             columns.append(_iso_times(records.texts[field], MICROSECONDS[layout.format.time_units[field]]))
         else:
-            columns.append(records.texts[field])
+            columns.append(_text(records, field))
     return pa.Table.from_arrays(columns, names=list(CONTEXT_FIELDS))
+
+
+def _text(records: Records, field: str) -> pa.Array:
+    """NetFlow may have a column for each version of an address, and then leaves the unused one zero or empty."""
+    if (ipv6 := records.texts.get(f"{field}v6")) is None:
+        return records.texts[field]
+    import pyarrow.compute as pc
+
+    return pc.coalesce(pc.extract_regex(ipv6, r"^(?P<used>[0:]*[1-9a-fA-F].*)$").flatten()[0], records.texts[field])
 
 
 def _is_port(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -107,7 +116,7 @@ def _basic(records: Records, layout: Layout) -> list[NDArray[np.float64]]:
         records.refuse(odd, field, "it is not a whole count")
     ipv6 = np.zeros(len(records.lines), bool)
     if "src_ip" in records.texts:
-        addresses, indices = words_of(records.texts["src_ip"])
+        addresses, indices = words_of(_text(records, "src_ip"))
         ipv6 = np.array([address.count(":") > 1 for address in addresses], bool)[indices]
     payloads = []
     for way, back in (("fwd", "bwd"), ("bwd", "fwd")):

@@ -213,10 +213,10 @@ NETFLOW = Format(
     "NetFlow",
     BASIC,
     _fields(
-        (*BASIC_FIELDS, "protocol", "fwd_duration", "src_ip", "src_port", "dst_ip", "time"),
+        (*BASIC_FIELDS, "protocol", "fwd_duration", "src_ip", "src_port", "dst_ip", "time", "src_ipv6", "dst_ipv6"),
         """L4_DST_PORT, FLOW_DURATION_MILLISECONDS, IN_PKTS, OUT_PKTS, IN_BYTES, OUT_BYTES, PROTOCOL,
         DURATION_IN, IPV4_SRC_ADDR|IPV6_SRC_ADDR, L4_SRC_PORT, IPV4_DST_ADDR|IPV6_DST_ADDR,
-        FLOW_START_MILLISECONDS""",
+        FLOW_START_MILLISECONDS, IPV6_SRC_ADDR, IPV6_DST_ADDR""",
     )
     | _LABELS,
     basic_fields=(*BASIC_FIELDS, "protocol"),

@@ -11,8 +11,8 @@ from fedids.flows.reading import Reading
 from fedids.flows.schema import Schema
 from fedids.flows.schemas import BASIC, SCHEMAS
 
-_TEXT_FIELDS = {"src_ip", "dst_ip", "protocol", "time", "end", *LABEL_FIELDS}
-_HELP_BASIC = ("protocol", "src_ip", "fwd_duration")
+_TEXT_FIELDS = {"src_ip", "dst_ip", "src_ipv6", "dst_ipv6", "protocol", "time", "end", *LABEL_FIELDS}
+_HELP_BASIC = ("protocol", "src_ip", "src_ipv6", "fwd_duration")
 """Fields that make `basic` more exact, where a file has them."""
 _REPEATED_BY_CIC = "fwdheaderlength"
 
@@ -100,7 +100,7 @@ def lay_out(file: str, format: Format, header: Sequence[str], request: Request) 
         *required,
         *(_HELP_BASIC if schema is BASIC else ()),
         *(LABEL_FIELDS if request.labels else ()),
-        *(CONTEXT_FIELDS if has_context else ()),
+        *((*CONTEXT_FIELDS, "dst_ipv6") if has_context else ()),
     ]
     keys_wanted = {field: found[field] for field in wanted if field in found}
     for key in keys_wanted.values():

@@ -29,9 +29,16 @@ class Clock:
                 f"{source}: the time {time} has no time zone: give it with --timezone, such as Europe/Paris."
             )
         try:
-            return time.replace(tzinfo=ZoneInfo(self.timezone)).timestamp()
+            zone = ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise UserError(f"Unknown time zone {self.timezone!r}: give one such as UTC or Europe/Paris.") from None
+        seconds = time.replace(tzinfo=zone).timestamp()
+        if seconds != time.replace(tzinfo=zone, fold=1).timestamp():
+            raise UserError(
+                f"{source}: the time {time} came twice or never in {self.timezone}, as the clocks changed: "
+                "write times with their offset, or in UTC."
+            )
+        return seconds
 
     def periods(self, flows: Flows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each flow's start and end, in seconds since 1970."""
