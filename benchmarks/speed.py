@@ -96,8 +96,8 @@ def detect(bench: Bench) -> None:
 
 def cnn_bilstm(bench: Bench) -> None:
     heading("2,830,743 flows", "Seconds", "Peak MB", "Flows a second", "Times fedids's time")
-    own = bench.detect("cnn-bilstm", FULL_SIZE)
-    peer = measure(*script("peers/plain_cnn_bilstm", bench.model("cnn-bilstm"), bench.repeated(FULL_SIZE)))
+    own = bench.detect("cnn-bilstm", FULL_SIZE, times=3)
+    peer = measure(*script("peers/plain_cnn_bilstm", bench.model("cnn-bilstm"), bench.repeated(FULL_SIZE)), times=3)
     show("fedids, `cnn-bilstm`", own, f"{FULL_SIZE / own.seconds:,.0f}", "")
     show("pandas and plain PyTorch", peer, f"{FULL_SIZE / peer.seconds:,.0f}", f"{peer.seconds / own.seconds:.2f}")
 

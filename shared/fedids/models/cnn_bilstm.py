@@ -65,17 +65,21 @@ class Lstm(nn.Module):
         self.from_state = nn.Linear(units, 4 * units, bias=False)
 
     def forward(self, sequence: Tensor) -> Tensor:
+        return torch.stack(self.states(sequence), 1)
+
+    def states(self, sequence: Tensor, direction: int = 1) -> list[Tensor]:
+        """Each step's state, in the sequence's order. A `direction` of -1 reads from the end."""
         states: list[Tensor] = []
         cell = None
-        for gates in self.from_input(sequence).unbind(1):
-            if states:
-                gates = gates + self.from_state(states[-1])
-            # One sigmoid serves all four gates: 2 sigmoid(x) - 1 is tanh(x / 2), and the weights absorb the half.
-            admit, retain, candidate, emit = gates.sigmoid().chunk(4, 1)
+        for given in self.from_input(sequence).unbind(1)[::direction]:
+            gates = self.from_state(states[-1]).add_(given).sigmoid_() if states else given.sigmoid()
+            # Sigmoids are several times faster than tanh, and 2 sigmoid(x) - 1 is tanh(x / 2). In the candidate,
+            # the weights absorb the half.
+            admit, retain, candidate, emit = gates.chunk(4, 1)
             admitted = torch.addcmul(-admit, admit, candidate, value=2)
-            cell = admitted if cell is None else torch.addcmul(admitted, retain, cell)
-            states.append(torch.addcmul(-emit, emit, (2 * cell).sigmoid(), value=2))
-        return torch.stack(states, 1)
+            cell = admitted if cell is None else admitted.addcmul_(retain, cell)
+            states.append(torch.addcmul(-emit, emit, cell.mul(2).sigmoid_(), value=2))
+        return states[::direction]
 
 
 class BiLstm(nn.Module):
@@ -84,7 +88,8 @@ class BiLstm(nn.Module):
         self.forwards, self.backwards = Lstm(width, width // 2), Lstm(width, width // 2)
 
     def forward(self, sequence: Tensor) -> Tensor:
-        return torch.cat([self.forwards(sequence), self.backwards(sequence.flip(1)).flip(1)], 2)
+        pairs = zip(self.forwards.states(sequence), self.backwards.states(sequence, -1), strict=True)
+        return torch.cat([state for pair in pairs for state in pair], 1).view(*sequence.shape[:2], -1)
 
 
 class SelfAttention(nn.Module):
