@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 MOST_ABANDONED = 5
 """In a row. Past that the cause is no passing fault, and the rounds that are left are worth keeping."""
+FEWEST_DRAWN_PARTNERS = 3
+"""With fewer, a round's three sums could be solved for one site's gradient."""
 
 
 class MaskedRounds(Rounds):
@@ -28,7 +30,8 @@ class MaskedRounds(Rounds):
     def next_state(self) -> State:
         try:
             able = self._enough_partners()
-            members = self._drawn(able, fewest=1 + max(member.greeting.min_partners for member in able))
+            partners = max(FEWEST_DRAWN_PARTNERS, *(member.greeting.min_partners for member in able))
+            members = self._drawn(able, fewest=1 + partners)
             state = self._aggregate(iter([self._mean(members)]), [1.0])
         except Refusal as refusal:
             self._abandoned += 1

@@ -62,9 +62,9 @@ def test_a_share_of_the_sites_trains_in_each_round(masked, monkeypatch):
         return train(site, request, start)
 
     monkeypatch.setattr(Site, "train", noting)
-    run = federated(sites=20, participation=0.2, secure_aggregation=masked, split="iid")
-    assert [len(set(names)) for names in rounds.values()] == [4] * 25
-    assert len({name for names in rounds.values() for name in names}) >= 18
+    run = federated(sites=15, participation=0.2, secure_aggregation=masked, split="iid")
+    assert [len(set(names)) for names in rounds.values()] == [4 if masked else 3] * 25
+    assert len({name for names in rounds.values() for name in names}) >= 14
     assert run["accuracy"] > ALWAYS_BENIGN + 0.08
 
 
