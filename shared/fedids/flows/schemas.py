@@ -102,7 +102,8 @@ NSL_KDD = Schema(
             supdup systat telnet tftp_u tim_i time urh_i urp_i uucp uucp_path vmnet whois X11 Z39_50""",
         ),
         _category("flag", "OTH REJ RSTO RSTOS0 RSTR S0 S1 S2 S3 SF SH"),
-        *_features("src_bytes, dst_bytes", "signature", "bytes"),
+        # As signatures, these let a model learn each attack's exact size, and miss the types that it never saw.
+        *_features("src_bytes, dst_bytes", unit="bytes"),
         Feature("land", "share"),
         *_features("wrong_fragment, urgent, hot, num_failed_logins"),
         Feature("logged_in", "share"),
