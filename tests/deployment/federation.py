@@ -1,5 +1,6 @@
 """A coordinator and its sites as real processes, and waiting for what they do."""
 
+import json
 import os
 import signal
 import socket
@@ -23,6 +24,12 @@ FAULTY = (sys.executable, Path(__file__).with_name("faulty.py"))
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def sent(folder, kind="train"):
+    """The replies in a site's log, apart from refusals and a line that it is still writing."""
+    lines = (folder / "sent.jsonl").read_text().split("\n")[:-1] if (folder / "sent.jsonl").exists() else []
+    return [entry for entry in map(json.loads, lines) if entry["type"] == kind and "error" not in entry]
 
 
 class Process:

@@ -10,7 +10,7 @@ import pytest
 from safetensors import safe_open
 
 from command import fedids, refusal
-from deployment.federation import Federation
+from deployment.federation import Federation, sent
 from fedids.flower_internals.fleet import SILENCE_SECONDS
 
 SITES = {"a", "b", "c"}
@@ -24,7 +24,8 @@ def running(tmp_path_factory):
         for name in SITES:
             federation.add_site(name)
             federation.start_site(name, faulty=True)
-        federation.start_server(config, "--out", federation.root / "out")
+        # At least three sites are drawn, so the share shows only while there is a fourth.
+        federation.start_server(config, "--participation", 0.75, "--out", federation.root / "out")
         yield federation
 
 
@@ -48,6 +49,15 @@ def until_update_used(run, name):
 
     before = used()
     run.until(lambda: used() > before + 1)
+
+
+def sole_absentees(run, names):
+    """The sites that have sat out a finished round in which all the others trained, since the last one joined."""
+    finished = run.status().round
+    trained = {name: {entry["round"] for entry in sent(run.root / name)} for name in names}
+    rounds = range(max(map(min, trained.values())), finished + 1)
+    absent = [[name for name in names if round not in trained[name]] for round in rounds]
+    return {each[0] for each in absent if len(each) == 1}
 
 
 def test_both_sides_show_their_status(run):
@@ -142,7 +152,7 @@ def test_a_round_short_of_usable_updates_waits_and_says_why(run):
     run.until_rounds_pass()
 
 
-def test_a_site_is_admitted_late_put_right_and_revoked(run):
+def test_a_site_is_admitted_late_put_right_drawn_in_turn_and_revoked(run):
     (run.root / "late.csv").write_text((run.root / "a.csv").read_text().replace("DDoS", "Flood-7"))
     run.add_site("late", admit=False)
     fedids("server", "admit", run.folder.path, run.root / "late/late.pub")
@@ -155,6 +165,7 @@ def test_a_site_is_admitted_late_put_right_and_revoked(run):
     run.edit_site("late", reading={"label_map": {"Flood-7": "ddos"}})
     site = run.start_site("late")
     until_update_used(run, "late")
+    run.until(lambda: sole_absentees(run, SITES | {"late"}) == SITES | {"late"})
 
     fedids("server", "revoke", run.folder.path, "late")
     assert "revoked this site's key" in site.ends(2).splitlines()[-1]

@@ -3,13 +3,8 @@
 import json
 
 from command import fedids, refusal
-from deployment.federation import Federation
+from deployment.federation import Federation, sent
 from fedids.model_file import load_model
-
-
-def sent(folder, kind="train"):
-    lines = (folder / "sent.jsonl").read_text().splitlines() if (folder / "sent.jsonl").exists() else []
-    return [entry for entry in map(json.loads, lines) if entry["type"] == kind and "error" not in entry]
 
 
 def test_a_private_masked_run_outlives_a_killed_site_and_a_spent_one(tmp_path):

@@ -1,0 +1,64 @@
+"""A coordinator that can wait, as in a real run, with real sites' folders and ClientApps in this process."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
+
+import torch
+
+from deployment.federation import Federation
+from fedids.detector import Blueprint, Detector
+from fedids.flows.schemas import CIC
+from fedids.messages import Plan
+from fedids.settings import Architecture, RunSettings, Training
+from fedids_client.app import client_app
+from fedids_client.partner import Partner
+from fedids_server.app import Coordinator, server_app
+from fedids_server.attendance import Attendance
+from fedids_server.settings import Waiting
+from fedids_sim.grid import InProcessGrid
+
+ROUNDS = 4
+
+
+def masked_run(root, min_partners, restart=lambda round: ()):
+    """Its progress. After each round, the sites that `restart` names start anew on the connection that they had."""
+    federation, names = Federation(root), dict(enumerate(min_partners, 2))
+    folders = {node: federation.add_site(name, min_partners=min_partners[name]) for node, name in names.items()}
+    for folder, other in permutations(folders.values(), 2):
+        folder.trust(other.public_key)
+    apps = {}
+
+    def start(wanted):
+        apps.update({n: client_app(Partner(folders[n], torch.device("cpu"))) for n in names if names[n] in wanted})
+
+    start(min_partners)
+    settings = RunSettings(model="mlp", width=16, rounds=ROUNDS, local_steps=1, batch=96, secure_aggregation=True)
+    blueprint = Blueprint(schema_name="cic", classes=CIC.classes, architecture=settings.part(Architecture))
+    coordinator = Coordinator(
+        Plan(blueprint=blueprint, training=settings.part(Training)),
+        Detector(blueprint),
+        name_of=names.get,
+        on_round=lambda progress: start(restart(progress.round)),
+        attendance=Attendance(Waiting(quorum=2, wait=0), names.values),
+    )
+    with ThreadPoolExecutor(1) as pool:
+        InProcessGrid(apps, pool).serve(server_app(coordinator))
+    return coordinator.progress
+
+
+def rounds_of(progress):
+    return {name: site["rounds"] for name, site in progress.sites.items()}
+
+
+def test_sites_whose_min_partners_is_not_met_sit_out_while_the_rest_train(tmp_path):
+    """Without d, c is a partner short as well."""
+    progress = masked_run(tmp_path, {"c": 3, "d": 4, "a": 1, "b": 1})
+    assert rounds_of(progress) == {"a": ROUNDS, "b": ROUNDS}
+    reason = "the round has fewer partners than its min_partners"
+    assert progress.dropped == {"c": {reason: ROUNDS}, "d": {reason: ROUNDS}}
+
+
+def test_a_site_that_restarted_unseen_is_asked_for_its_new_key_and_costs_one_round(tmp_path):
+    progress = masked_run(tmp_path, dict.fromkeys("abc", 2), restart=lambda round: ["b"] if round == 1 else [])
+    assert rounds_of(progress) == dict.fromkeys("abc", ROUNDS - 1)
+    assert {name: sum(counts.values()) for name, counts in progress.dropped.items()} == {"b": 1}
