@@ -9,7 +9,9 @@ from typer import Argument, Option
 from fedids_cli import options
 
 app = typer.Typer(
-    help="Say which host of a MulVAL attack graph is compromised, and by what path.", no_args_is_help=True
+    help="Say which host of a MulVAL attack graph is compromised, and by what path.",
+    short_help="Trace an attack through a MulVAL attack graph.",
+    no_args_is_help=True,
 )
 
 _GRAPH = "MulVAL's VERTICES.CSV, ARCS.CSV or AttackGraph.dot, or their folder."
@@ -54,7 +56,7 @@ def train(
     printing.print_findings(report.answer(results), [report.headline(results), report.noise_table(results)], [wrote])
 
 
-@app.command()
+@app.command(short_help="Find the privileges held, the likeliest path and what to fix.")
 def trace(
     model: options.ModelFile,
     graph: Annotated[Path, Argument(metavar="GRAPH", help=_GRAPH)],

@@ -56,7 +56,7 @@ def trust(
     print(f"Trusting {partner.name}, whose key is {partner.fingerprint}")
 
 
-@app.command()
+@app.command(short_help="Train with the federation until its run ends.")
 def run(
     folder: Folder,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to train.")] = "auto",
@@ -78,7 +78,7 @@ def run(
     print(traffic(connection.status().peers[0]))
 
 
-@app.command()
+@app.command(short_help="Show the connection, the round and the privacy left.")
 def status(folder: Folder, as_json: AsJson = False) -> None:
     """Show whether the site is connected, the round, the last error and the privacy that is left."""
     from fedids.status import read_status

@@ -28,7 +28,7 @@ class DataSet(StrEnum):
     NSL_KDD = "nsl-kdd"
 
 
-@app.command()
+@app.command(short_help="Show the format, flows, classes and duplicates.")
 def inspect(
     paths: Paths,
     config: Config = None,
@@ -79,7 +79,7 @@ def label(
     print(f"Labelled {counts.total():,} flows: {tally}.", *labeller.doubts(), sep="\n", file=sys.stderr)
 
 
-@app.command()
+@app.command(short_help="Download a public data set.")
 def fetch(
     name: Annotated[DataSet, typer.Argument(metavar="nsl-kdd", help="The data set.")],
     out: Annotated[Path | None, typer.Option(help="The folder to write to. Default: data/nsl-kdd.")] = None,

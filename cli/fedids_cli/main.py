@@ -4,11 +4,13 @@ import atexit
 import gc
 import logging
 import sys
+from typing import Annotated
 
 import click
 import typer
 import typer.core
 
+from fedids import __version__
 from fedids.errors import UserError
 from fedids.text import printable
 from fedids_cli import attack_graph, calibrate, client, data, detect, evaluate, explain, hosts, server, simulate, tune
@@ -24,7 +26,7 @@ app = typer.Typer(
 )
 app.command("simulate", help="Train a detector across simulated sites.")(simulate.experiment)
 app.command("compare", help="Train federated, centralised and at each site alone.")(simulate.experiment)
-app.command()(tune.tune)
+app.command(short_help="Search for better settings on validation flows.")(tune.tune)
 app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)
 app.command()(detect.detect)
@@ -35,6 +37,19 @@ app.add_typer(server.app, name="server")
 app.add_typer(client.app, name="client")
 app.add_typer(attack_graph.app, name="attack-graph")
 app.add_typer(hosts.app, name="hosts")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fedids {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 class _Log(logging.Handler):
@@ -55,7 +70,7 @@ def main() -> None:
     try:
         sys.exit(app(standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
-        print(error.format_message())
+        sys.stdout.write(f"{error.format_message()}\n")  # at once, since `head` may not wait for a second write
     except click.ClickException as error:
         _refuse(error.format_message())
     except UserError as error:

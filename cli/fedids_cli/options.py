@@ -34,7 +34,7 @@ Strategy = Annotated[
         help="synced-adam, fedavg, fedprox, fedadam, median, trimmed-mean or multi-krum. [default: synced-adam]",
     ),
 ]
-Rounds = Annotated[int | None, Option(metavar="N", help="Rounds of training.")]
+Rounds = Annotated[int | None, Option(metavar="N", help="Rounds of training. [default: by the model and data]")]
 Participation = Annotated[
     float | None, Option(metavar="SHARE", help="The share of the sites that trains in each round. [default: 1]")
 ]

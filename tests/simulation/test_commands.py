@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from command import fedids, refusal
+from fedids import __version__
 from fedids.errors import UserError
 from fedids_sim.settings import SimulationSettings
 
@@ -140,3 +141,7 @@ def test_help_imports_nothing_heavy_and_telemetry_is_off():
 def test_help_shows_brackets_as_they_are():
     shown = fedids("evaluate", "--help").stdout
     assert "[default: 0.01]" in shown and "\\" not in shown
+
+
+def test_the_version_is_shown():
+    assert fedids("--version").stdout == f"fedids {__version__}\n"
