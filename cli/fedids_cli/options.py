@@ -8,7 +8,20 @@ from typer import Argument, Option
 from fedids.errors import UserError
 from fedids.models import MODELS
 
-Config = Annotated[Path | None, Argument(help="A YAML file of settings. An option overrides it.", show_default=False)]
+_FLOW_SUFFIXES = {".arff", ".csv", ".gz", ".log", ".parquet", ".pcap", ".pcapng", ".tsv", ".zip"}
+
+
+def _not_flows(given: Path | None) -> Path | None:
+    """`--data *.csv` leaves its second file in CONFIG's place."""
+    if given and (given.suffix.lower() in _FLOW_SUFFIXES or given.is_dir()):
+        raise UserError(f"{given} stands where a YAML config belongs: put --data or --test before each path of flows.")
+    return given
+
+
+Config = Annotated[
+    Path | None,
+    Argument(callback=_not_flows, help="A YAML file of settings. An option overrides it.", show_default=False),
+]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model.safetensors.")]
 
 Data = Annotated[

@@ -8,6 +8,7 @@ from fedids.config import Strict
 from fedids.settings import RunSettings
 
 NEEDS_EVERY_FLOW = "its scaling, batch statistics, class balance, graph and early stopping look at all flows together"
+_SIMULATED_ONLY = ("data", "sites", "split", "hostile", "hostility", "synthetic_flows")
 
 
 class Waiting(Strict):
@@ -24,7 +25,10 @@ class Waiting(Strict):
 class CoordinatorSettings(RunSettings, Waiting):
     @model_validator(mode="before")
     @classmethod
-    def _refuse_a_recipe(cls, given: Any) -> Any:
+    def _refuse_a_simulation(cls, given: Any) -> Any:
+        for key in _SIMULATED_ONLY:
+            if isinstance(given, dict) and key in given and "recipe" not in given:
+                raise ValueError(f"{key!r} is for simulations: remove it, since real sites bring their own flows")
         if isinstance(given, dict) and "recipe" in given:
             raise ValueError(f"a recipe can't be federated: {NEEDS_EVERY_FLOW}. Run it with `fedids compare`")
         return given

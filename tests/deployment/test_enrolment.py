@@ -81,6 +81,11 @@ def test_an_address_that_sites_could_not_use_is_refused(tmp_path, address):
     assert not (tmp_path / "server").exists()
 
 
+def test_a_simulations_config_is_refused_as_one(server, tmp_path):
+    (tmp_path / "run.yaml").write_text("data: flows.csv\nmodel: mlp\n")
+    assert "run.yaml: 'data' is for simulations: remove it" in refusal("server", "run", server, tmp_path / "run.yaml")
+
+
 def test_a_name_has_one_key_and_a_key_one_name(server, tmp_path):
     for folder in ("first", "second"):
         SiteFolder.create(tmp_path / folder, server / "invite.yaml", [tmp_path], name="a", epsilon_limit=None)
