@@ -18,6 +18,8 @@ from fedids_server.settings import CoordinatorSettings, Waiting
 
 _KEY = "fedids"
 _MAY_CHANGE = {"test", "device", "out", *Waiting.model_fields}
+_SETS_DEFAULTS = ("model", "epsilon")
+"""These are named first, since a user who changes one has changed settings that they never gave."""
 
 
 def save(path: Path, settings: CoordinatorSettings, plan: Plan, progress: Progress) -> None:
@@ -45,12 +47,13 @@ def load(path: Path, settings: CoordinatorSettings) -> tuple[Plan, Progress] | N
         before = dict(described["settings"])
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
         raise UserError(f"{path} is damaged: add --restart, to begin again from round 1.") from None
-    for key, value in _binding(settings).items():
-        if before.get(key, value) != value:
-            raise UserError(
-                f"An unfinished run, at round {progress.round}, has {key} {before[key]}, not {value}: "
-                "give its settings to resume it, or add --restart to discard it."
-            )
+    now = _binding(settings)
+    if differing := [key for key in now if before.get(key, now[key]) != now[key]]:
+        key = next((key for key in _SETS_DEFAULTS if key in differing), differing[0])
+        raise UserError(
+            f"An unfinished run, at round {progress.round}, has {key} {before[key]}, not {now[key]}: "
+            "give its settings to resume it, or add --restart to discard it."
+        )
     return plan, progress
 
 
