@@ -72,9 +72,10 @@ class ServerRun:
             coordinator = self._coordinator(bars.add("Rounds"))
             context = Context(self._link.run.run_id, 0, node_config={}, state=RecordDict(), run_config={})
             server_app(coordinator)(self._link, context)
-            finished = self._finished(coordinator)
+            owed = closing.Owed(coordinator.progress.sites, self._attendance, self._connected)
+            finished = self._finished(coordinator, owed)
             keep(finished)
-            closing.deliver(coordinator.roster, coordinator.plan, finished.model.to_bytes(), self._owed(coordinator))
+            closing.deliver(coordinator.roster, coordinator.plan, finished.model.to_bytes(), owed)
             folder.checkpoint.unlink()
             log.info("The run is over.")
         return finished
@@ -125,20 +126,18 @@ class ServerRun:
         offer = commonest_offer(self._link, self._link.name_of, self._attendance)
         return offer.schema_name, self._reading.chosen_classes or offer.classes
 
-    def _finished(self, coordinator: Coordinator) -> Finished:
+    def _finished(self, coordinator: Coordinator, owed: closing.Owed) -> Finished:
         plan, detector, progress = coordinator.plan, coordinator.detector, coordinator.progress
         if self._test:
             figures = evaluate(detector, self._test)
         else:
             if progress.confusion is None:  # kept, since a site that has its model is gone for good
-                counts = closing.gather_counts(
-                    coordinator.roster, plan, progress.state.weights, self._owed(coordinator)
-                )
+                counts = closing.gather_counts(coordinator.roster, plan, progress.state.weights, owed.awaited())
                 progress.confusion = counts.tolist()
                 checkpoint.save(self._folder.checkpoint, self._settings, plan, progress)
             figures = confusion_figures(np.array(progress.confusion), plan.blueprint.classes)
         if progress.calibration is None:  # kept for the same reason
-            found = calibrating.gather(coordinator.roster, plan, detector, self._owed(coordinator))
+            found = calibrating.gather(coordinator.roster, plan, detector, owed.awaited())
             progress.calibration = {name: part.tolist() for name, part in found.tensors().items()} if found else {}
             checkpoint.save(self._folder.checkpoint, self._settings, plan, progress)
         kept = take_calibration({name: torch.tensor(part) for name, part in progress.calibration.items()}, detector)
@@ -150,6 +149,5 @@ class ServerRun:
             self._test,
         )
 
-    def _owed(self, coordinator: Coordinator) -> set[str]:
-        """The sites that have trained and are still admitted."""
-        return coordinator.progress.sites.keys() & set(self._attendance.admitted())
+    def _connected(self) -> list[str]:
+        return [self._link.name_of(node) for node in self._link.get_node_ids()]

@@ -1,5 +1,8 @@
 """A coordinator's run that is cut short, or that ends without one of its sites."""
 
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -9,9 +12,12 @@ from fedids.flows.schemas import CIC
 from fedids.messages import Plan
 from fedids.optimiser import State
 from fedids.settings import Architecture, Training
-from fedids_server import checkpoint
+from fedids_server import checkpoint, closing
+from fedids_server.attendance import Attendance
 from fedids_server.progress import Progress
-from fedids_server.settings import CoordinatorSettings
+from fedids_server.roster import Roster
+from fedids_server.settings import CoordinatorSettings, Waiting
+from fedids_sim.grid import InProcessGrid
 
 
 def plan_of(settings):
@@ -28,3 +34,21 @@ def test_a_forgotten_option_is_named_before_the_defaults_that_follow_from_it(tmp
     checkpoint.save(tmp_path / "checkpoint", settings, plan_of(settings), Progress(State(torch.zeros(1))))
     with pytest.raises(UserError, match=said):
         checkpoint.load(tmp_path / "checkpoint", CoordinatorSettings())
+
+
+def test_a_site_that_stays_away_is_waited_for_once_and_then_named(monkeypatch, caplog):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(closing, "time", clock)
+    attendance = Attendance(Waiting(wait=1000), lambda: ["here", "gone", "idle"])
+    connected = ["here", "idle"]
+    owed = closing.Owed(["here", "gone", "revoked"], attendance, lambda: connected)
+    assert owed.awaited() == {"here", "gone"}
+    clock.monotonic = lambda: 1001
+    assert owed.awaited() == {"here"}
+
+    connected.clear()
+    monkeypatch.setattr(attendance, "say", pytest.fail)  # it says so whenever it waits
+    plan = plan_of(CoordinatorSettings())
+    with ThreadPoolExecutor(1) as pool:
+        closing.deliver(Roster(InProcessGrid({}, pool), plan, str, attendance), plan, b"model", owed)
+    assert "gone did not take the final model" in caplog.text
