@@ -121,6 +121,7 @@ def test_a_run_states_what_anyone_can_recompute():
     assert {"federated epsilon 8", "federated without privacy"} < outcome.results["runs"].keys()
     page = render(outcome.results)
     assert all(words in page for words in ("not a host or an incident", "classes are lost", "Accuracy against ε"))
+    assert f"Federated over 2 sites at ε={privacy['epsilon']:.3g}, " in page and "is the run at ε=3." in page
 
 
 def test_the_seed_does_not_fix_the_noise_unless_asked_and_then_there_is_no_epsilon():

@@ -22,6 +22,10 @@ def privacy_notes(results: dict[str, Any]) -> list[str]:
             "a site trained on, not a host or an incident. The counts and scores in this report are exact, and are "
             "not covered."
         ]
+    if settings.get("further_epsilons"):
+        notes.append(
+            f"Federated, with no ε beside it, is the run at ε={settings['epsilon']:g}. Its model is the one saved."
+        )
     if "centralised" in runs:
         notes.append("Centralised training and the sites alone have no privacy noise.")
     if settings.get("baselines"):

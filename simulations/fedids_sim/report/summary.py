@@ -57,8 +57,9 @@ def answer(results: Results) -> str:
     runs, sites = results["runs"], len(results["sites"])
     federated = runs["federated"]["accuracy"]
     synthetic = " of synthetic flows" * bool(results["data"]["synthetic"] and results["data"]["test_files"])
+    private = f" at ε={epsilon:.3g}" if (epsilon := results["privacy"]["epsilon"]) else ""
     text = (
-        f"Federated over {sites} site{'s' * (sites != 1)}{synthetic}, {results['settings']['model']} is right "
+        f"Federated over {sites} site{'s' * (sites != 1)}{synthetic}{private}, {results['settings']['model']} is right "
         f"on {percent(federated)} of {tested_on(results)}"
     )
     if "site" in results["data"]:  # a site's own report, which knows nothing of the other sites
@@ -88,7 +89,7 @@ def notes(results: Results) -> list[str]:
     if "seeds" in federated:
         found.append(f"Figures are means over {len(federated['seeds'])} seeds. The model saved is the first seed's.")
     for site, reasons in federated.get("dropped_updates", {}).items():
-        found += [f"Dropped {times} updates from {site}: {reason}." for reason, times in reasons.items()]
+        found += [f"Dropped {n} update{'s' * (n != 1)} from {site}: {reason}." for reason, n in reasons.items()]
     return found + _recipe_notes(results) + privacy_notes(results)
 
 
