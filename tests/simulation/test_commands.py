@@ -146,3 +146,8 @@ def test_help_shows_brackets_as_they_are():
 
 def test_the_version_is_shown():
     assert fedids("--version").stdout == f"fedids {__version__}\n"
+
+
+def test_arguments_have_help_and_a_typo_gets_one_suggestion():
+    assert "Files, zips or folders" in fedids("detect", "--help").stdout
+    assert refusal("simulat").count("Did you mean 'simulate'") == 1
