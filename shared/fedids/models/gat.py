@@ -18,7 +18,7 @@ from fedids.encoding import Encoder
 from fedids.graphs import linked_part
 from fedids.models.anchors import AnchorAttention
 from fedids.models.neighbour_sum import neighbour_sum
-from fedids.models.network import Network, dense
+from fedids.models.residual import ResidualNetwork
 from fedids.settings import Architecture
 
 if TYPE_CHECKING:
@@ -70,24 +70,16 @@ class GraphAttention(nn.Module):
         return layer
 
 
-class Gat(Network):
+class Gat(ResidualNetwork):
     """With `anchors`, as in private training, a flow's neighbours are anchors and no graph of flows is built."""
 
     def __init__(self, architecture: Architecture, encoder: Encoder, classes: int) -> None:
         super().__init__(architecture, encoder, classes)
-        width, layers = architecture.width, range(architecture.layers)
-        self.embed = dense(encoder.width, width)
-        heads, anchors = architecture.heads, architecture.anchors
-        self.uses_graph = not anchors
-        self.layers = nn.ModuleList(
-            AnchorAttention(width, heads, anchors, architecture.neighbours) if anchors else GraphAttention(width, heads)
-            for _ in layers
-        )
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in layers)
-        self.classify = nn.Linear(width, classes)
+        self.uses_graph = not architecture.anchors
 
-    def forward(self, code: Tensor, neighbours: Tensor | None) -> Tensor:
-        hidden = self.embed(code)
-        for layer, norm in zip(self.layers, self.norms, strict=True):
-            hidden = hidden + norm(layer(hidden, neighbours)).relu_()
-        return self.classify(hidden)
+    def layer(self, architecture: Architecture) -> nn.Module:
+        if architecture.anchors:
+            return AnchorAttention(
+                architecture.width, architecture.heads, architecture.anchors, architecture.neighbours
+            )
+        return GraphAttention(architecture.width, architecture.heads)

@@ -5,13 +5,10 @@ Every flow has 1 + k incoming edges, so the normalised adjacency is a plain mean
     h'_i = W mean_j(h_j) + b
 """
 
-from typing import ClassVar
-
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedids.encoding import Encoder
-from fedids.models.network import Network, dense
+from fedids.models.residual import ResidualNetwork
 from fedids.settings import Architecture
 
 
@@ -29,22 +26,6 @@ class GraphConvolution(nn.Module):
         return self.lin(functional.embedding_bag(neighbours, hidden, mode="mean"))
 
 
-class Gcn(Network):
-    """Each layer is added to its input, which keeps a path for the flow's own features."""
-
-    uses_graph = True
-    layer: ClassVar[type[nn.Module]] = GraphConvolution
-
-    def __init__(self, architecture: Architecture, encoder: Encoder, classes: int) -> None:
-        super().__init__(architecture, encoder, classes)
-        width, layers = architecture.width, range(architecture.layers)
-        self.embed = dense(encoder.width, width)
-        self.layers = nn.ModuleList(self.layer(width, width) for _ in layers)
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in layers)
-        self.classify = nn.Linear(width, classes)
-
-    def forward(self, code: Tensor, neighbours: Tensor | None) -> Tensor:
-        hidden = self.embed(code)
-        for layer, norm in zip(self.layers, self.norms, strict=True):
-            hidden = hidden + norm(layer(hidden, neighbours)).relu_()
-        return self.classify(hidden)
+class Gcn(ResidualNetwork):
+    def layer(self, architecture: Architecture) -> nn.Module:
+        return GraphConvolution(architecture.width, architecture.width)

@@ -8,7 +8,8 @@ With j running over the neighbours of flow i:
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedids.models.gcn import Gcn
+from fedids.models.residual import ResidualNetwork
+from fedids.settings import Architecture
 
 
 class MeanAggregation(nn.Module):
@@ -26,5 +27,6 @@ class MeanAggregation(nn.Module):
         return self.lin_l(functional.embedding_bag(neighbours[:, 1:], hidden, mode="mean")) + self.lin_r(hidden)
 
 
-class Sage(Gcn):
-    layer = MeanAggregation
+class Sage(ResidualNetwork):
+    def layer(self, architecture: Architecture) -> nn.Module:
+        return MeanAggregation(architecture.width, architecture.width)
