@@ -55,7 +55,7 @@ def client_app(site: Site) -> ClientApp:
         start = state_in(message, request, moments=request.plan.local_rule.syncs_moments)
         if not request.plan.training.secure_aggregation:
             update = site.train(request, start)
-            return Message(pack(site.receipt(), update), reply_to=message)
+            return Message(messages.pack_update(site.receipt(), update, start), reply_to=message)
         assert site.masks is not None
         masked = site.masks.masked(request, start, lambda: site.train(request, start))
         return Message(pack(site.receipt(), masked=masked), reply_to=message)

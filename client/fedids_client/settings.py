@@ -33,7 +33,7 @@ class Limits(Strict):
     @property
     def message_bytes(self) -> int:
         """Room for the largest model's weights and two moments, and for a plan."""
-        return 3 * 4 * self.max_parameters + (1 << 20)
+        return (4 + 2 + 2) * self.max_parameters + (1 << 20)
 
 
 class SiteSettings(Strict):

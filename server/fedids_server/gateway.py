@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 MAX_OPEN_REQUESTS = 8  # for each site, which needs two
 SMALL_BYTES = 1 << 20
-REPLY_GROWTH = 8  # a reply may add two moments to the weights, and widen every number
+REPLY_GROWTH = 2  # a masked reply is twice the size of its request
 _STATUS = {Rejection.OVERSIZED: 413, Rejection.MALFORMED: 400, Rejection.BUSY: 429}
 _CODES = {Rejection.OVERSIZED: ErrorCode.OVERSIZED, Rejection.MALFORMED: ErrorCode.UNREADABLE}
 

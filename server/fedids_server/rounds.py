@@ -10,10 +10,10 @@ from torch import Tensor
 
 from fedids.base.errors import UserError
 from fedids.federation import messages
-from fedids.federation.messages import ErrorCode, Plan, Receipt, Refusal, TrainRequest, pack, read_state
+from fedids.federation.messages import ErrorCode, Plan, Receipt, Refusal, TrainRequest, pack, read_update
 from fedids.federation.shares import MAJORITY_NEEDS, batches, shares
 from fedids.privacy.masking import KeyShare, sizes_of
-from fedids.training.optimiser import State
+from fedids.training.optimiser import State, with_momentum
 from fedids.training.settings import Training
 from fedids.training.strategies import STRATEGIES
 from fedids.training.strategies.averaging import Round
@@ -53,7 +53,7 @@ class Rounds:
     def _start(self) -> State:
         """What the sites are sent."""
         state = self._progress.state
-        return state if self._plan.local_rule.syncs_moments else State(state.weights)
+        return State(state.weights, state.moments if self._plan.local_rule.syncs_moments else None)
 
     def _drawn(self, members: list[Member], fewest: int = 0) -> list[Member]:
         """This round's share of the sites: enough for the defences, and the same again if the run is resumed."""
@@ -63,7 +63,7 @@ class Rounds:
 
     def _gather(self, buffer: UpdateBuffer) -> dict[Member, Mapping[str, Tensor]]:
         """A quorum of usable updates, in order of name. Short of one, every site that gave none is asked."""
-        roster, start = self._roster, self._progress.state
+        roster, start = self._roster, self._start
         present = roster.present()
         members = self._drawn(present)
         share = Fraction(len(members), len(present)) if present else 1
@@ -82,9 +82,7 @@ class Rounds:
                 member = asked[node]
                 try:
                     receipt = self._receipt(member, reply)
-                    update = self._checked(
-                        read_state(reply, len(start.weights), moments=self._plan.local_rule.syncs_moments)
-                    )
+                    update = self._checked(read_update(reply, start))
                     updates[member.name] = member, buffer.keep(defences.as_change(update, start)), receipt
                 except Refusal as refusal:
                     self._progress.drop(member.name, str(refusal))
@@ -139,4 +137,5 @@ class Rounds:
                 f"The strategy {self._training.strategy} gave no moments: average those too, or register it as a "
                 "fedids.Strategy with local_rule=fedids.LocalRule.ADAM."
             )
-        return State(state.weights.float(), None if state.moments is None else state.moments.float())
+        state = State(state.weights.float(), None if state.moments is None else state.moments.float())
+        return with_momentum(self._progress.state, state, self._training.server_momentum)

@@ -6,12 +6,16 @@ nothing is unpickled. Each request carries the whole plan, so a site that restar
     type            request                        reply
     query.describe  nothing                        Offer, and from a stock SuperNode the site's name
     query.hello     Request                        JoinReply
-    train           TrainRequest and a State       Receipt, and a State or its masked form
+    train           TrainRequest and a State       Receipt, and an update or its masked form
     evaluate        Request and weights            Counts
     query.finish    Request and the model file     Uptake
     query.end       nothing                        nothing
+
+Weights travel as float32, and Adam's moments as bfloat16. An update holds the change to the weights, as int16
+multiples of one `unit`.
 """
 
+import math
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import Annotated, Self, TypeVar
@@ -39,7 +43,8 @@ HELLO, TRAIN, EVALUATE, FINISH = "query.hello", "train", "evaluate", "query.fini
 DESCRIBE, END = "query.describe", "query.end"
 
 MAX_FLOWS = 10**12
-_FLOATS, _WORDS = np.dtype("<f4"), np.dtype("<u8")
+_DTYPES = {"weights": "<f4", "moments": "<i2", "change": "<i2", "unit": "<f4", "masked": "<u8"}
+_MOST_UNITS = 2**15 - 1
 
 
 class ErrorCode(IntEnum):
@@ -178,12 +183,19 @@ def pack(
     if body is not None:
         content["body"] = ConfigRecord({"json": body.model_dump_json()})
     if state is not None:
-        arrays = {"weights": state.weights, "moments": state.moments}
-        content["state"] = ArrayRecord({k: _array(v.numpy(), _FLOATS) for k, v in arrays.items() if v is not None})
+        content["state"] = _arrays(weights=state.weights.numpy(), **_moments_of(state))
     if masked is not None:
-        content["state"] = ArrayRecord({"masked": _array(masked, _WORDS)})
+        content["state"] = _arrays(masked=masked)
     if model is not None:
         content["model"] = ConfigRecord({"safetensors": model})
+    return content
+
+
+def pack_update(receipt: Receipt, update: State, start: State) -> RecordDict:
+    change = update.weights - start.weights
+    unit = (change.abs().max() / _MOST_UNITS).clamp(min=torch.finfo(torch.float32).tiny)
+    content, units = pack(receipt), change.div_(unit).round_().short()
+    content["state"] = _arrays(change=units.numpy(), unit=unit.numpy()[None], **_moments_of(update))
     return content
 
 
@@ -220,14 +232,20 @@ def read_name(message: Message) -> str:
 def read_state(message: Message, size: int, *, moments: bool) -> State:
     """The state in a message, if it is whole, finite and of exactly the expected shape."""
     shapes = {"weights": (size,), "moments": (2, size)} if moments else {"weights": (size,)}
-    arrays = _numbers(message, shapes, _FLOATS)
-    if not all(np.isfinite(array).all() for array in arrays):
-        raise Refusal(ErrorCode.MALFORMED, "numbers that are not finite")
-    return State(*(torch.from_numpy(array.astype(np.float32)) for array in arrays))
+    weights, *rest = _numbers(message, shapes)
+    return _finite_state(torch.tensor(weights), *rest)
+
+
+def read_update(message: Message, start: State) -> State:
+    """The state that a site reached from `start`, on the same terms."""
+    size = len(start.weights)
+    shapes = {"change": (size,), "unit": (1,)} | ({} if start.moments is None else {"moments": (2, size)})
+    change, unit, *rest = _numbers(message, shapes)
+    return _finite_state(start.weights + torch.tensor(change) * torch.tensor(unit), *rest)
 
 
 def read_masked(message: Message, length: int) -> NDArray[np.uint64]:
-    return _numbers(message, {"masked": (length,)}, _WORDS)[0]
+    return _numbers(message, {"masked": (length,)})[0]
 
 
 def read_model(message: Message) -> bytes:
@@ -244,17 +262,33 @@ def _record(message: Message, name: str, kind: type[Record]) -> Record:
     return record if isinstance(record, kind) else kind()
 
 
-def _array(numbers: NDArray, kind: np.dtype) -> Array:
-    return Array(dtype=kind.name, shape=numbers.shape, stype=kind.str, data=numbers.astype(kind, copy=False).tobytes())
+def _moments_of(state: State) -> dict[str, NDArray]:
+    """As their bits, since NumPy has no bfloat16."""
+    return {} if state.moments is None else {"moments": state.moments.bfloat16().view(torch.int16).numpy()}
 
 
-def _numbers(message: Message, shapes: Mapping[str, tuple[int, ...]], kind: np.dtype) -> list[NDArray]:
+def _finite_state(weights: torch.Tensor, moment_bits: NDArray | None = None) -> State:
+    moments = None if moment_bits is None else torch.tensor(moment_bits).view(torch.bfloat16).float()
+    if not all(np.isfinite(part.numpy()).all() for part in (weights, moments) if part is not None):
+        raise Refusal(ErrorCode.MALFORMED, "numbers that are not finite")
+    return State(weights, moments)
+
+
+def _arrays(**named: NDArray) -> ArrayRecord:
+    record = ArrayRecord()
+    for name, numbers in named.items():
+        kind = np.dtype(_DTYPES[name])
+        record[name] = Array(kind.name, numbers.shape, kind.str, numbers.astype(kind, copy=False).tobytes())
+    return record
+
+
+def _numbers(message: Message, shapes: Mapping[str, tuple[int, ...]]) -> list[NDArray]:
     """Bare numbers, not NumPy's format, whose header the sender could make promise any size."""
     record = _record(message, "state", ArrayRecord)
     if set(record) != set(shapes):
         raise Refusal(ErrorCode.MALFORMED, "the wrong arrays")
     for name, shape in shapes.items():
-        array = record[name]
-        if (array.stype, tuple(array.shape), len(array.data)) != (kind.str, shape, kind.itemsize * np.prod(shape)):
+        array, kind = record[name], np.dtype(_DTYPES[name])
+        if (array.stype, tuple(array.shape), len(array.data)) != (kind.str, shape, kind.itemsize * math.prod(shape)):
             raise Refusal(ErrorCode.MALFORMED, "an array of the wrong shape")
-    return [np.frombuffer(record[name].data, kind).reshape(shape) for name, shape in shapes.items()]
+    return [np.frombuffer(record[name].data, _DTYPES[name]).reshape(shape) for name, shape in shapes.items()]

@@ -25,8 +25,10 @@ from fedids.training.optimiser import State
 
 FEWEST_NOISELESS_PARTNERS = 3
 """A round gives three sums for each weight. With fewer partners, those could be solved for one site's gradient."""
-_SCALE = 2.0**52  # fine enough for Adam's second moment, and a mean of values up to 1,024 still fits in 63 bits
-_LARGEST = 1024.0
+_HALF_SCALE, _HALF_LARGEST = 2.0**24, 64.0
+"""The change and Adam's mean take half a word each. A weighted mean of such values fits in 31 bits."""
+_WHOLE_SCALE, _WHOLE_LARGEST = 2.0**52, 1024.0
+"""Adam's mean square needs the range of a whole one."""
 _SIGNATURE = ec.ECDSA(hashes.SHA384())
 
 Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2})+$", max_length=256)]
@@ -87,8 +89,7 @@ def mask(
     binding = hashlib.sha256(b"fedids mask 1\n")
     for part in (nonce, *(each.model_dump_json().encode() for each in roster), _flat(start).numpy().tobytes()):
         binding.update(hashlib.sha256(part).digest())
-    values = _flat(State(update.weights - start.weights, update.moments)).double().clamp_(-_LARGEST, _LARGEST)
-    words = values.mul_(share * _SCALE).round_().long().numpy().view(np.uint64)
+    words = _as_words(update, start, share)
     for partner in roster:
         if partner != own:
             secret = key.exchange(x25519.X25519PublicKey.from_public_bytes(bytes.fromhex(partner.exchange_key)))
@@ -101,12 +102,35 @@ def mask(
 
 def unmask(total: NDArray[np.uint64], start: State) -> State:
     """The weighted mean of a roster's updates, from the sum of all their masked forms, which wraps around."""
-    change, *moments = torch.from_numpy(total.view(np.int64) / _SCALE).float().view(-1, len(start.weights))
-    return State(start.weights + change, torch.stack(moments) if moments else None)
+    size = len(start.weights)
+    pairs, squares = np.split(total.view(np.int64), [_pairs(start)])
+    low = pairs.astype(np.int32)
+    halves = torch.from_numpy(np.concatenate([(pairs - low) >> 32, low]) / _HALF_SCALE).float()
+    weights = start.weights + halves[:size]
+    if start.moments is None:
+        return State(weights)
+    return State(weights, torch.stack([halves[size:], torch.from_numpy(squares / _WHOLE_SCALE).float()]))
 
 
 def masked_length(start: State) -> int:
-    return len(start.weights) * (1 if start.moments is None else 3)
+    return _pairs(start) + (0 if start.moments is None else len(start.weights))
+
+
+def _pairs(start: State) -> int:
+    """How many words hold two values each."""
+    return (len(start.weights) + 1) // 2 if start.moments is None else len(start.weights)
+
+
+def _as_words(update: State, start: State, share: float) -> NDArray[np.uint64]:
+    """A pair is the number `high * 2**32 + low`, so a sum of pairs is the pair of their sums."""
+
+    def fixed_point(values: torch.Tensor, scale: float, largest: float) -> torch.Tensor:
+        return values.double().clamp_(-largest, largest).mul_(share * scale).round_().long()
+
+    change = update.weights - start.weights
+    mean, square = (torch.zeros(len(change) % 2), torch.zeros(0)) if update.moments is None else update.moments
+    high, low = fixed_point(torch.cat([change, mean]), _HALF_SCALE, _HALF_LARGEST).view(2, -1)
+    return torch.cat([high * 2**32 + low, fixed_point(square, _WHOLE_SCALE, _WHOLE_LARGEST)]).numpy().view(np.uint64)
 
 
 def _flat(state: State) -> torch.Tensor:

@@ -4,7 +4,7 @@ On a model this small, `torch.optim` spends more time on its list of tensors tha
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -25,6 +25,8 @@ class State:
     weights: Tensor
     moments: Tensor | None = None
     """[2, weights]"""
+    velocity: Tensor | None = None
+    """Of `server_momentum`. It never leaves the coordinator."""
 
 
 def schedule(step: int, steps: int) -> float:
@@ -33,9 +35,22 @@ def schedule(step: int, steps: int) -> float:
 
 
 def learning_rates(training: Training, round: int) -> list[float]:
-    """The rate at each local step of a round, counted from 1."""
+    """The rate at each local step of a round, counted from 1. `server_momentum` makes up the rest of a step."""
     done, steps = (round - 1) * training.local_steps, training.steps
-    return [training.learning_rate * schedule(done + step + 1, steps) for step in range(training.local_steps)]
+    rate = training.learning_rate * (1 - training.server_momentum)
+    return [rate * schedule(done + step + 1, steps) for step in range(training.local_steps)]
+
+
+def with_momentum(start: State, end: State, momentum: float) -> State:
+    """Nesterov's momentum on a round's change, as in DiLoCo (Douillard et al., 2023).
+
+    Sites can then take short steps, and so drift apart little, while what they agree on adds up over the rounds.
+    """
+    if not momentum:
+        return end
+    change = end.weights - start.weights
+    velocity = change if start.velocity is None else change + momentum * start.velocity
+    return replace(end, weights=end.weights + momentum * velocity, velocity=velocity)
 
 
 @torch.no_grad()

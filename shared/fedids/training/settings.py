@@ -35,6 +35,7 @@ class Training(Strict):
     weight_decay: float = Field(0.05, ge=0, le=1)
     proximal_mu: float = Field(0.01, ge=0, le=100)
     server_learning_rate: float = Field(0.02, gt=0, le=10)
+    server_momentum: float = Field(0, ge=0, le=0.99)
     seed: int = Field(0, ge=0, lt=2**32)
     epsilon: float | None = Field(None, ge=0.05, le=1000)
     delta: float = Field(DEFAULT_DELTA, ge=1e-15, lt=1)
