@@ -75,7 +75,7 @@ class Predictor:
         self.thresholds = thresholds or Thresholds()
         self.temperature = temperature
         self.novelty = novelty and novelty.to(detector.device)
-        self._embedder = novelty and Embedder(detector)
+        self._embedder = Embedder(detector)
         self.names = (*detector.spec.classes, "unknown")
         """Indexed by verdict."""
 
@@ -119,7 +119,7 @@ class Predictor:
         values = torch.tensor(block, device=self.detector.device)
         sampled = torch.zeros(len(values), dtype=torch.bool, device=values.device)
         novelty = values.new_full((len(values),), math.nan)
-        logits, embeddings = self._embedder(values) if self._embedder else (self.detector(values), {})
+        logits, embeddings = self._embedder(values)
         if to_normal.any():
             logits = excused(logits, torch.from_numpy(to_normal).to(logits.device), self.names.index(C2))
         odds = attack_odds(logits)

@@ -17,6 +17,7 @@ Saved models depend on this encoding: a change to it needs a new version of the 
 import torch
 from torch import Tensor, nn
 
+from fedids.base.kernels import cos, log1p, sin
 from fedids.flows.schema import Schema
 
 _FINE = (1.0, 4.0, 16.0, 64.0)
@@ -67,15 +68,15 @@ class Encoder(nn.Module):
 
     def forward(self, values: Tensor, *, apart: bool = False) -> Tensor:
         """With `apart`, no two flows share a vector register: some libraries round a sine by its neighbours' sizes."""
-        values = ((values.minimum(self.ceilings) - self.centres) * self.units).nan_to_num(0.0, 0.0, 0.0)
-        z = values.abs().log1p().copysign(values)
-        angles = _columns(z, self.waved) * self.frequencies
-        bits = _columns(values.detach().clamp(-1, 2**_BITS - 1).int(), self.coded) & self.masks
+        values = values.minimum(self.ceilings).sub_(self.centres).mul_(self.units).nan_to_num_(0.0, 0.0, 0.0)
+        z = log1p(values.abs()).copysign_(values)
+        angles = _columns(z, self.waved).mul_(self.frequencies)
+        bits = _columns(values.detach(), self.coded).clamp_(-1, 2**_BITS - 1).int().bitwise_and_(self.masks)
         words = _columns(values, self.worded) == self.words
         count = angles.shape[-1]
         angles = nn.functional.pad(angles, (0, -count % _WIDEST_REGISTER)) if apart else angles
-        waves = angles.sin()[..., :count], angles.cos()[..., :count]
-        return torch.cat([z * self.scales, words.float(), *waves, bits.sign().float()], -1)
+        waves = sin(angles)[..., :count], cos(angles)[..., :count]
+        return torch.cat([z * self.scales, words.float(), *waves, bits.sign_().float()], -1)
 
     def position(self, x: Tensor) -> Tensor:
         """The part of an encoding in which the distance between flows is measured: scaled logarithms and words."""

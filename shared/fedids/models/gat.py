@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fedids.base.kernels import linear
 from fedids.features.encoding import Encoder
 from fedids.features.graphs import linked_part
 from fedids.models.anchors import AnchorAttention
@@ -52,7 +53,7 @@ class GraphAttention(nn.Module):
         return functional.leaky_relu(sources + targets[:, :1], 0.2).softmax(1)
 
     def forward(self, hidden: Tensor, neighbours: Tensor) -> Tensor:
-        alone = functional.linear(hidden, self.lin.weight + self.res.weight, self.bias)
+        alone = linear(hidden, self.lin.weight + self.res.weight, self.bias)
         rows, flows, graph = linked_part(neighbours)
         if not len(rows):
             return alone

@@ -6,12 +6,12 @@ among benign flows, and the score is a weighted mean of the two.
 A prototype is a mean of several flows. Those can be so alike that it shows their exact ports and sizes.
 """
 
-import copy
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from fedids.base.kernels import for_inference, linear
 from fedids.models.detector import Detector
 
 MOST_PROTOTYPES = {"code": 256, "hidden": 64}
@@ -26,8 +26,8 @@ class Embedder:
 
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
-        self._body = copy.deepcopy(detector.network)
-        self._head, self._body.classify = last_layer(detector), nn.Identity()
+        self._body = for_inference(detector.network)
+        self._head, self._body.classify = self._body.get_submodule("classify"), nn.Identity()
 
     def __call__(self, values: Tensor) -> tuple[Tensor, Embeddings]:
         """Logits, and the flows in each space."""
@@ -48,7 +48,7 @@ def embedding_widths(detector: Detector) -> dict[str, int]:
 
 def closeness(points: Tensor, prototypes: Tensor) -> Tensor:
     """[points, prototypes]: |point|² less the squared distance, which is one matrix product."""
-    return torch.addmm(prototypes.square().sum(1), points, prototypes.T, beta=-1, alpha=2)
+    return linear(points, 2 * prototypes, -prototypes.square().sum(1))
 
 
 @dataclass(frozen=True)
