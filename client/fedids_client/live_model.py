@@ -1,6 +1,5 @@
 """DIR/model.safetensors, and models.json, which says how each model came to be live or was passed over."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -12,7 +11,7 @@ from pydantic import BaseModel
 
 from fedids.base.config import Strict
 from fedids.base.errors import UserError
-from fedids.base.files import write_atomically
+from fedids.base.files import short_digest, write_atomically
 from fedids.federation.folders import up_to
 from fedids.federation.status import ModelStatus
 from fedids.reports.run_folder import EARLIER, MODEL, REJECTED, bring_back, new_folder
@@ -48,7 +47,7 @@ class LiveModel:
             raise UserError(
                 f"{self._file} is damaged or from a newer fedids: remove it. The live model stays, and a hold ends."
             ) from None
-        if self.path.is_file() and not (record.taken and record.taken[-1].file == _digest(self.path)):
+        if self.path.is_file() and not (record.taken and record.taken[-1].file == short_digest(self.path.read_bytes())):
             record.taken.append(_entry(self.path, _BY_HAND, datetime.fromtimestamp(self.path.stat().st_mtime)))
         return record
 
@@ -108,7 +107,7 @@ class LiveModel:
 
     def _kept(self) -> dict[str, Path]:
         files = (file for place in (REJECTED, EARLIER) for file in sorted((self._folder / place).glob(f"*/{MODEL}")))
-        return {_digest(file): file.parent for file in files}
+        return {short_digest(file.read_bytes()): file.parent for file in files}
 
     @contextmanager
     def _changing(self) -> Iterator[Record]:
@@ -123,9 +122,6 @@ class LiveModel:
 
 
 def _entry(model: Path, reason: str, time: datetime | None = None) -> ModelStatus:
-    return ModelStatus(file=_digest(model), time=f"{time or datetime.now():%Y-%m-%d %H:%M:%S}", reason=reason)
-
-
-def _digest(model: Path) -> str:
-    with model.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return ModelStatus(
+        file=short_digest(model.read_bytes()), time=f"{time or datetime.now():%Y-%m-%d %H:%M:%S}", reason=reason
+    )

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.base.files import write_atomically
-from fedids.flows.behaviour.events import channels_of
-from fedids.flows.duplicates import fingerprints
+from fedids.flows.duplicates import identities
 from fedids.flows.table import Flows
 
 _HASH = np.dtype("<u8")
@@ -23,22 +22,15 @@ class TrainedOn:
         self._path = folder / "trained-on.bin"
 
     def holds(self, flows: Flows) -> NDArray[np.bool_]:
-        return np.isin(_hashes(flows), self._known)
+        return np.isin(identities(flows), self._known)
 
     def add(self, flows: Flows, held: Iterable[Flows]) -> None:
         """Flows that are no longer `held` are forgotten, so the file is never larger than the site's data asks."""
-        kept = [hashes[np.isin(hashes, self._known)] for hashes in map(_hashes, held)]
-        self._known = np.unique(np.concatenate([*kept, _hashes(flows)]))
+        kept = [hashes[np.isin(hashes, self._known)] for hashes in map(identities, held)]
+        self._known = np.unique(np.concatenate([*kept, identities(flows)]))
         write_atomically(self._path, self._known.astype(_HASH).tobytes(), mode=0o600)
 
     @cached_property
     def _known(self) -> NDArray[np.uint64]:
         content = self._path.read_bytes() if self._path.exists() else b""
         return np.frombuffer(content, _HASH, len(content) // _HASH.itemsize)
-
-
-def _hashes(flows: Flows) -> NDArray[np.uint64]:
-    """In `behaviour` a flow's values change with the logs around it, and its channel and its start don't."""
-    if flows.events is None:
-        return fingerprints(flows.values)
-    return channels_of(flows.events) ^ np.ascontiguousarray(flows.events["start"]).view(np.uint64)

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from fedids.base.errors import UserError
 from fedids.base.progress import Bars
-from fedids.flows.behaviour.events import channels_of
-from fedids.flows.duplicates import distinct, fingerprints
-from fedids.flows.io.reader import LabelledFlows, read_flows, read_labelled
+from fedids.flows.duplicates import distinct, identities
+from fedids.flows.io.reader import read_flows, read_labelled
 from fedids.flows.options import ReadOptions
 from fedids.flows.own.declaration import columns_of
 from fedids.flows.own.inference import Findings
@@ -120,7 +119,7 @@ def load_dataset(
         flows, findings = read.usable(reading, "train"), read.findings
         named = {split: named_sites(split, read) for split in splits}
         unused |= read.features_in_cells
-        doubtful = _suspects_by_network(read, reading) if "by-network" in splits else suspects(read, reading)
+        doubtful = suspects(read, reading, apart="by-network" in splits)
     elif reading.behaviour and not columns:
         read = read_networks(settings.synthetic_flows, reading)
         flows, named = read.usable(reading, "train"), {split: named_sites(split, read) for split in splits}
@@ -152,7 +151,7 @@ def load_dataset(
     if settings.test:
         test = read_flows(settings.test, like_training, purpose="evaluate", progress=bars.add("Reading the test"))
         test = _without(test, unused)
-        usable = usable[~np.isin(_identities(flows)[usable], _identities(test))]
+        usable = usable[~np.isin(identities(flows)[usable], identities(test))]
         if not len(usable):
             raise UserError("Every flow of --data is also in --test: leave out --test, and flows are held out for you.")
     description: DataDescription = {
@@ -169,22 +168,6 @@ def load_dataset(
         description["declaration"] = like_training.declaration()
         description["left_out"], description["giveaways"] = findings.left_out, findings.giveaways
     return Dataset(flows, usable, test, description, named, daily=reading.daily_history and flows.events is not None)
-
-
-def _suspects_by_network(read: LabelledFlows, reading: ReadOptions) -> NDArray[np.bool_]:
-    """Networks share private addresses, and one's host has no say in what another leaves out."""
-    networks, found = np.array(read.file_inputs)[read.flows.origins], np.zeros(len(read.flows), bool)
-    for network in np.unique(networks) if read.flows.events is not None else ():
-        own = np.flatnonzero(networks == network)
-        found[own] = suspects(replace(read, flows=read.flows.take(own)), reading)
-    return found
-
-
-def _identities(flows: Flows) -> NDArray[np.uint64]:
-    """In `behaviour` equal values are no leak, and a flow is another only if it has its time, addresses and ports."""
-    if (events := flows.events) is None:
-        return fingerprints(flows.values)
-    return channels_of(events) + events["start"].view(np.uint64) + (events["source_port"].astype(np.uint64) << 48)
 
 
 def _without(flows: Flows, features: Collection[str]) -> Flows:

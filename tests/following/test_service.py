@@ -20,7 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import fedids
 from command import FEDIDS, run
 from fedids.base.errors import UserError
-from fedids.detection.alerts import identity
+from fedids.base.files import short_digest
 from fedids.detection.following.metrics import COUNTERS, GAUGES
 from fedids.models.model_file import STARTER, load_model
 from sensor_log import HEADER
@@ -66,9 +66,9 @@ def test_new_models_are_taken_up_with_place_and_history_and_bad_ones_are_not(tmp
     steps = [
         (lambda: process.send(signal.SIGHUP), "holds it"),
         (lambda: file.write_bytes(second[:-99]), "not a whole fedids model"),
-        (lambda: rename_over(second), f"{identity(second)} is now in use"),
+        (lambda: rename_over(second), f"{short_digest(second)} is now in use"),
         (lambda: rename_over((ROOT / "tests/stored/gat-1.safetensors").read_bytes()), "schema, not behaviour"),
-        (move_link, f"{identity(third)} is now in use"),
+        (move_link, f"{short_digest(third)} is now in use"),
     ]
     log.write_bytes(HEADER + b"a\tbad row\n")
     options = ["--state", tmp_path / "state", "--metrics-address", address, "--metrics-file", tmp_path / "fedids.prom"]
@@ -90,10 +90,10 @@ def test_new_models_are_taken_up_with_place_and_history_and_bad_ones_are_not(tmp
 
     assert alerts(out.read_text()) == alerts(run("detect", "starter", log, "--format", "eve"))
     names = list(dict.fromkeys(re.findall(r'"model": ?\["(\w+)"', out.read_text())))
-    assert names == [identity(each) for each in (STARTER.read_bytes(), second, third)]
+    assert names == [short_digest(each) for each in (STARTER.read_bytes(), second, third)]
     last = values((tmp_path / "fedids.prom").read_text())
     counts = [last[f"fedids_{name}_total"].value for name in ("flows", "bad_rows", "model_loads", "model_refusals")]
-    assert counts == [2500, 1, 2, 2] and last["fedids_model_info"].labels["model"] == identity(third)
+    assert counts == [2500, 1, 2, 2] and last["fedids_model_info"].labels["model"] == short_digest(third)
     assert last["fedids_lag_bytes"].value == last["fedids_model_refused"].value == 0
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from fedids.api.flows import Data, PathLike, inputs_of, options_for
 from fedids.base.devices import borrowed_process, choose_device, cores
 from fedids.base.errors import UserError, as_user_errors
-from fedids.base.files import write_atomically
+from fedids.base.files import short_digest, write_atomically
 from fedids.detection.budgets import predictor_within, require_share
 from fedids.detection.verdicts import Predictor
 from fedids.flows.io.pairing.joins import Joins
@@ -282,9 +282,9 @@ class Model:
     def _style(
         self, format: str, every: bool, clock: Clock, home: str | Sequence[str] | None, suppress: PathLike | None
     ) -> "Style":
-        from fedids.detection.alerts import Style, home_networks, identity
+        from fedids.detection.alerts import Style, home_networks
 
-        name = identity(self._path.read_bytes() if self._path else self.trained.to_bytes())
+        name = short_digest(self._path.read_bytes() if self._path else self.trained.to_bytes())
         style = Style(
             format, every, clock, name, home_networks(home), Path(suppress).expanduser() if suppress else None
         )

@@ -35,13 +35,13 @@ class Strict(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
+    def _know_every_key(cls, given: Any) -> Any:
         if isinstance(given, Mapping):
-            refuse_unknown_keys(given, cls.known_keys())
+            _refuse_unknown_keys(given, cls.known_keys())
         return given
 
 
-def refuse_unknown_keys(given: Iterable[object], known: Sequence[str]) -> None:
+def _refuse_unknown_keys(given: Iterable[object], known: Sequence[str]) -> None:
     for key in given:
         if key not in known:
             nearest = difflib.get_close_matches(str(key).lower(), known, n=1)
@@ -90,8 +90,8 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Read a YAML file of `key: value` lines."""
+def read_yaml(path: Path, keys: Sequence[str] | None = None) -> dict[str, Any]:
+    """Read a YAML file of `key: value` lines. If `keys` are given, any other is refused."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -107,6 +107,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}: not valid YAML: {error}.") from None
     if not isinstance(document, dict | None):
         raise UserError(f"{path} is not a YAML file of `key: value` lines: is it the right file?")
+    try:
+        if document and keys is not None:
+            _refuse_unknown_keys(document, keys)
+    except ValueError as error:
+        raise UserError(f"{path}: {error}") from None
     return document or {}
 
 

@@ -1,6 +1,7 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and telling its versions apart."""
 
 import glob
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -68,3 +69,17 @@ def append_line(path: Path, line: str) -> None:
 def state_folder() -> Path:
     """Where fedids keeps what belongs to a user, and not to one run or site."""
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "fedids"
+
+
+def short_digest(content: bytes) -> str:
+    """The start of its SHA-256, as `sha256sum` prints it. Models are known by that of their file."""
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def version_of(path: Path) -> tuple[int, ...] | None:
+    """It changes when the file is written to or replaced. None while there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,6 +1,5 @@
 """`fedids detect`, from its input to its output."""
 
-import hashlib
 import io
 import logging
 import pkgutil
@@ -69,11 +68,6 @@ def home_networks(given: str | Sequence[str] | None) -> list[IPv4Network | IPv6N
         return [ip_network(text, strict=False) for text in texts]
     except ValueError as error:
         raise UserError(f"--home: {error}: give one such as 192.0.2.0/24.") from None
-
-
-def identity(model_file: bytes) -> str:
-    """The start of the file's SHA-256, as `sha256sum` prints it."""
-    return hashlib.sha256(model_file).hexdigest()[:16]
 
 
 class Alerts:

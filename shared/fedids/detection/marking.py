@@ -15,9 +15,9 @@ from fedids.base.errors import UserError
 from fedids.base.files import write_atomically
 from fedids.detection.incidents.report import Report
 from fedids.detection.suppression import SuppressRule
+from fedids.flows.addresses import packed_address
 from fedids.flows.io.sources import FEEDBACK_FILE, MAX_LINE_BYTES
 from fedids.flows.label_names import ATTACK
-from fedids.flows.labelling.conditions import packed_address
 from fedids.flows.labelling.rule_files import with_rule
 from fedids.flows.labelling.rules import Rule
 from fedids.flows.schema import BENIGN

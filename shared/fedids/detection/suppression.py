@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, StringConstraints
 
 from fedids.base.errors import UserError
+from fedids.base.files import version_of
 from fedids.flows.labelling.conditions import Conditions, Connections, Matcher, Time, as_list
 from fedids.flows.labelling.rule_files import read_rules
 from fedids.flows.times import Clock
@@ -41,7 +42,7 @@ class Suppression:
         self._used: set[SuppressRule] = set()
         self._expired: set[SuppressRule] = set()
         self._reviewed = time.monotonic()
-        self._version = self._version_now()
+        self._version = version_of(self._path)
         self._load()
 
     def covers(self, flows: Connections, verdicts: NDArray[np.integer], names: Sequence[str]) -> NDArray[np.bool_]:
@@ -61,7 +62,7 @@ class Suppression:
 
     def refresh(self) -> None:
         """Take up a change to the file, unless it is a bad one, and let rules expire."""
-        if (version := self._version_now()) != self._version:
+        if (version := version_of(self._path)) != self._version:
             self._version = version
             try:
                 self._load()
@@ -98,10 +99,3 @@ class Suppression:
 
     def _named(self, number: int, rule: SuppressRule) -> str:
         return f"{self._path}: rule {number} ({rule.reason:.60})"
-
-    def _version_now(self) -> tuple[int, ...]:
-        try:
-            status = self._path.stat()
-        except OSError:
-            return ()
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from fedids.base.config import read_yaml, refuse_unknown_keys, validate
-from fedids.base.errors import UserError
+from fedids.base.config import read_yaml, validate
 from fedids.flows.options import ReadOptions
 
 OTHER_KEYS = """
@@ -21,11 +20,8 @@ OTHER_KEYS = """
 
 def read_options(config: Path | None, given: Mapping[str, object]) -> ReadOptions:
     """Those that are `given` override CONFIG's. None and False stand for "not given", but a column may be named 0."""
-    written, own = read_yaml(config) if config else {}, ReadOptions.known_keys()
-    try:
-        refuse_unknown_keys(written, [*own, *OTHER_KEYS])
-    except ValueError as error:
-        raise UserError(f"{config}: {error}") from None
+    own = ReadOptions.known_keys()
+    written = read_yaml(config, [*own, *OTHER_KEYS]) if config else {}
     settings = {key: value for key, value in written.items() if key in own}
     settings |= {key: value for key, value in given.items() if value or (key, value) == ("label", 0)}
     return validate(ReadOptions, settings, str(config or ""))

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fedids.flows.behaviour.events import channels_of
+from fedids.flows.hashing import scramble
 from fedids.flows.table import Flows
 
 _ROWS_AT_ONCE = 1024
@@ -16,6 +18,16 @@ def fingerprints(values: NDArray[np.float32]) -> NDArray[np.uint64]:
         part = slice(start, start + _ROWS_AT_ONCE)
         result[part] = scramble(canonical_bits(values[part]) + salts).sum(axis=1)
     return result
+
+
+def identities(flows: Flows) -> NDArray[np.uint64]:
+    """A hash by which a flow is known again in another input.
+
+    In `behaviour` its values change with the logs around it, so there its time, addresses and ports stand for it.
+    """
+    if (events := flows.events) is None:
+        return fingerprints(flows.values)
+    return channels_of(events) + events["start"].view(np.uint64) + (events["source_port"].astype(np.uint64) << 48)
 
 
 def distinct(flows: Flows) -> NDArray[np.int64]:
@@ -36,13 +48,3 @@ def canonical_bits(values: NDArray[np.float32]) -> NDArray[np.uint32]:
     canonical = np.add(values, 0, dtype=np.float32, order="C")
     canonical[np.isnan(canonical)] = np.nan
     return canonical.view(np.uint32)
-
-
-def scramble(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's finaliser, in place. Incidents' ids are made with it, so it must not change."""
-    words ^= words >> 30
-    words *= 0xBF58476D1CE4E5B9
-    words ^= words >> 27
-    words *= 0x94D049BB133111EB
-    words ^= words >> 31
-    return words

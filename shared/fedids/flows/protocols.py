@@ -16,6 +16,8 @@ _NUMBERS = {name: number for number, name in _NAMES.items()} | {
     **{"ospf": 89, "ospfigp": 89, "pim": 103, "vrrp": 112, "l2tp": 115, "udplite": 136},
 }
 WITH_PORTS = ("tcp", "udp", "sctp")
+FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
+"""TCP's flags."""
 
 _ETHERNET, _IPV4, _IPV6 = 14, 20, 40
 _TRANSPORT_HEADER = {"tcp": 32, "udp": 8, "icmp": 8, "ipv6-icmp": 8, "sctp": 12}

@@ -4,7 +4,6 @@ The places are a line of JSON. The open incidents and the history follow in the 
 none can be ahead of another.
 """
 
-import hashlib
 import io
 import json
 import logging
@@ -22,7 +21,7 @@ from filelock import FileLock, Timeout
 
 from fedids.base.config import Strict
 from fedids.base.errors import UserError, naming
-from fedids.base.files import atomic_file, remove_partial_copies, state_folder
+from fedids.base.files import atomic_file, remove_partial_copies, short_digest, state_folder
 from fedids.detection.following.appending import Appender, Extent
 from fedids.detection.following.position import Position
 from fedids.flows.behaviour.history import History
@@ -30,7 +29,7 @@ from fedids.flows.io.outputs import refuse_input_as_output
 
 _PART = "part-"
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class _Places(Strict):
@@ -69,9 +68,10 @@ class Bookmark:
                 return None
             position = _places(file).log
             arrays = dict(np.load(file)) if file.peek(1) else {}
-        parts = {name.removeprefix(_PART): arrays.pop(name).tobytes() for name in list(arrays) if _PART in name}
+        names = [name for name in arrays if name.startswith(_PART)]
+        parts = {name.removeprefix(_PART): arrays.pop(name).tobytes() for name in names}
         if history and not history.restore(arrays):
-            _log.warning("%s holds no history that this model can use: it starts afresh from there.", self._path)
+            log.warning("%s holds no history that this model can use: it starts afresh from there.", self._path)
         return Saved(position, parts)
 
     def save(self, saved: Saved, history: History | None = None, *, last: bool = False) -> None:
@@ -103,16 +103,16 @@ class Bookmark:
 
 @contextmanager
 def bookmarked(
-    log: Path, out: Path | None, state: Path | None, other_inputs: Sequence[Path | None]
+    followed: Path, out: Path | None, state: Path | None, other_inputs: Sequence[Path | None]
 ) -> Iterator[Bookmark]:
     """One process at a time may have it."""
-    refuse_input_as_output(out, [log, state, *other_inputs])
-    state = state or _default_state(log, out)
+    refuse_input_as_output(out, [followed, state, *other_inputs])
+    state = state or _default_state(followed, out)
     state.parent.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(state.with_name(f"{state.name}.lock")).acquire(timeout=0)
     except Timeout:
-        raise UserError(f"Another fedids is following {log}: stop it, or give this one its own --state.") from None
+        raise UserError(f"Another fedids is following {followed}: stop it, or give this one its own --state.") from None
     with lock, naming(out or "standard output"), ExitStack() as stack:
         remove_partial_copies(state)
         yield Bookmark(state, out, stack)
@@ -126,7 +126,7 @@ def _places(file: BinaryIO) -> _Places:
     return _Places.model_validate_json(json.dumps(written))
 
 
-def _default_state(log: Path, out: Path | None) -> Path:
+def _default_state(followed: Path, out: Path | None) -> Path:
     # The log's own name is not resolved: it may be a link that rotation moves.
-    pair = f"{log.parent.resolve() / log.name}\0{out and out.resolve()}"
-    return state_folder() / f"follow-{hashlib.sha256(os.fsencode(pair)).hexdigest()[:16]}.json"
+    pair = f"{followed.parent.resolve() / followed.name}\0{out and out.resolve()}"
+    return state_folder() / f"follow-{short_digest(os.fsencode(pair))}.json"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedids.base.errors import UserError, as_user_errors
-from fedids.detection.alerts import identity
+from fedids.base.files import short_digest, version_of
 from fedids.detection.verdicts import Predictor
 from fedids.models.model_file import TrainedModel, model_bytes, model_from_bytes
 
@@ -65,7 +65,7 @@ class Reloader:
     def _load(self, path: Path) -> LiveModel | None:
         with as_user_errors():
             content = model_bytes(path)
-            if (name := identity(content)) == self.live.name:
+            if (name := short_digest(content)) == self.live.name:
                 return None
             model = model_from_bytes(content, str(path))
         old, new = self.live.model.card.spec, model.card.spec
@@ -77,8 +77,4 @@ class Reloader:
         return LiveModel(model, self._predictor_of(model), name)
 
     def _version(self) -> tuple[int, ...] | None:
-        try:
-            status = self._path.stat() if self._path else None
-        except OSError:
-            return None
-        return status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return version_of(self._path) if self._path else None

@@ -7,10 +7,8 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from fedids.flows.labelling.conditions import packed_address
-
-_NUMBERS = {"tcp": 6, "udp": 17, "sctp": 132}
-"""Not ICMP, whose type and code each sensor logs in its own way, if at all."""
+from fedids.flows.addresses import packed_address
+from fedids.flows.protocols import WITH_PORTS, protocol_number
 
 
 def community_ids(context: Mapping[str, pa.Array]) -> list[str | None]:
@@ -21,10 +19,11 @@ def community_ids(context: Mapping[str, pa.Array]) -> list[str | None]:
 def community_id(
     protocol: str | None, source: str | None, source_port: int | None, target: str | None, port: int | None
 ) -> str | None:
-    if protocol not in _NUMBERS or source_port is None or port is None:
+    """None for ICMP, whose type and code each sensor logs in its own way, if at all."""
+    if protocol not in WITH_PORTS or source_port is None or port is None:
         return None
     low, high = sorted([(packed_address(source or "")[1:], source_port), (packed_address(target or "")[1:], port)])
     if not low[0] or len(low[0]) != len(high[0]):
         return None
-    hashed = b"\0\0" + low[0] + high[0] + struct.pack("!BxHH", _NUMBERS[protocol], low[1], high[1])
+    hashed = b"\0\0" + low[0] + high[0] + struct.pack("!BxHH", protocol_number(protocol), low[1], high[1])
     return "1:" + base64.b64encode(hashlib.sha1(hashed, usedforsecurity=False).digest()).decode()

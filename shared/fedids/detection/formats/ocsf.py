@@ -12,7 +12,7 @@ from fedids import __version__
 from fedids.detection.formats.writer import Entry, Output, Writer
 from fedids.detection.incidents.report import Report
 from fedids.detection.techniques import BY_ID
-from fedids.flows.labelling.conditions import packed_address
+from fedids.flows.addresses import packed_address
 
 VERSION = "1.3.0"
 _FINDINGS, _DETECTION_FINDING = 2, 2004

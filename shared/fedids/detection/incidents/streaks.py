@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fedids.flows.duplicates import scramble
+from fedids.flows.hashing import scramble
 
 UNIT = 1000
 """The evidence of one sure flow."""

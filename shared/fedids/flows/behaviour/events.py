@@ -2,13 +2,14 @@
 
 import hashlib
 import ipaddress
-import socket
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fedids.flows.addresses import as_ipv6
 from fedids.flows.arrays import words_of
+from fedids.flows.hashing import ODD, row_keys
 
 PROTOCOLS = ("tcp", "udp", "icmp", "other")
 TCP, UDP, ICMP, OTHER = range(len(PROTOCOLS))
@@ -36,13 +37,11 @@ EVENT = np.dtype(
 )
 Events = NDArray[np.void]
 
-_IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 _NETWORKS = {
     PRIVATE: "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.168.0.0/16 "
     "::/127 fc00::/7 fe80::/10",
     MULTICAST: "224.0.0.0/4 255.255.255.255/32 ff00::/8",
 }
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def addresses_of(texts: pa.Array) -> tuple[NDArray[np.uint64], NDArray[np.uint8]]:
@@ -54,7 +53,7 @@ def addresses_of(texts: pa.Array) -> tuple[NDArray[np.uint64], NDArray[np.uint8]
         scopes[(halves & mask == network).all(1)] = scope
     is_broadcast = (scopes == PRIVATE) & (halves[:, 0] == 0) & (halves[:, 1] & 255 == 255)
     scopes[is_broadcast] = MULTICAST
-    keys = (halves[:, 0] + 1) * _ODD ^ halves[:, 1]
+    keys = (halves[:, 0] + 1) * ODD ^ halves[:, 1]
     keys[[word.strip() in ("", "-") for word in words]] = 0
     return keys[indices], scopes[indices]
 
@@ -67,10 +66,7 @@ def protocol_numbers(names: NDArray[np.str_]) -> NDArray[np.uint8]:
 
 def channels_of(events: Events) -> NDArray[np.uint64]:
     """A key for each source, target, protocol and port."""
-    keys = np.zeros(len(events), np.uint64)
-    for name in ("source", "target", "protocol", "port"):
-        keys = (keys ^ keys >> 32 ^ events[name].astype(np.uint64)) * _ODD
-    return keys
+    return row_keys(events["source"], events["target"], events["protocol"], events["port"])
 
 
 def ends_of(events: Events) -> NDArray[np.float64]:
@@ -84,12 +80,7 @@ def days_of(events: Events) -> NDArray[np.int64]:
 
 def _packed(address: str) -> bytes:
     """As IPv6. A name, such as a pseudonym, stands for a public address of its own."""
-    try:
-        if ":" in address:
-            return socket.inet_pton(socket.AF_INET6, address)
-        return _IPV4_IN_IPV6 + socket.inet_pton(socket.AF_INET, address)
-    except (OSError, ValueError):
-        return b"\x20" + hashlib.blake2b(address.encode(), digest_size=15).digest()
+    return as_ipv6(address) or b"\x20" + hashlib.blake2b(address.encode(), digest_size=15).digest()
 
 
 def _prefix(text: str) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:

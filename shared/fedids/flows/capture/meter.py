@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fedids.flows.capture.packets import TCP, Packet
+from fedids.flows.protocols import ACK, FIN, RST, SYN
 
 IDLE, LONGEST = 120_000_000, 1_800_000_000
 MAX_OPEN_FLOWS = 250_000
 """Past this, the flow that has been silent longest ends early."""
 
 _SWEEP = 1_000_000
-_FIN, _SYN, _RST, _ACK = 0x01, 0x02, 0x04, 0x10
 _FIRST_USER_PORT = 1024
 
 _Key = tuple[int, bytes, int, bytes, int]
@@ -52,7 +52,7 @@ class _Connection:
     def is_followed_by(self, time: int, side: int, flags: int, sequence: int) -> bool:
         """Whether this SYN is of a new connection, rather than sent again or stored late."""
         known = self.sequences[side]
-        if flags & _ACK:
+        if flags & ACK:
             return self.closed and known not in (None, sequence)
         if known == sequence:
             return self.talked and self.closed and time >= self.end
@@ -97,22 +97,22 @@ class Meter:
             else:
                 key, side = (protocol, target, port, source, source_port), 1
             connection = latest.get(key)
-            if connection is None or flags & _SYN or not connection.start <= time <= connection.start + IDLE:
+            if connection is None or flags & SYN or not connection.start <= time <= connection.start + IDLE:
                 connection = self._connection_for(connection, key, time, side, flags, sequence)
             waiting.move_to_end(connection)
             connection.counts[side] += 1
             connection.counts[2 + side] += size
             if time > connection.end:
                 connection.end = time
-            if flags & _SYN:
+            if flags & SYN:
                 connection.sequences[side] = sequence
                 if connection.opener is None:
-                    connection.opener = 1 - side if flags & _ACK else side
-            elif flags & _RST:
+                    connection.opener = 1 - side if flags & ACK else side
+            elif flags & RST:
                 connection.closed = True
             else:
                 connection.talked = True
-                if flags & _FIN:
+                if flags & FIN:
                     connection.closed = True
             if len(waiting) > MAX_OPEN_FLOWS:
                 self.ended_early += 1
@@ -129,8 +129,8 @@ class Meter:
     ) -> _Connection:
         opener = None
         is_near = known and known.start - IDLE <= time <= known.end + IDLE
-        if known and is_near and not (flags & _SYN and known.is_followed_by(time, side, flags, sequence)):
-            if time < known.start and known.earlier and known.earlier in self._waiting and not flags & _SYN:
+        if known and is_near and not (flags & SYN and known.is_followed_by(time, side, flags, sequence)):
+            if time < known.start and known.earlier and known.earlier in self._waiting and not flags & SYN:
                 known = known.earlier
             if time < known.start:
                 known.start, known.first = time, side

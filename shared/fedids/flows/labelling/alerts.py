@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from fedids.base.errors import UserError
+from fedids.flows.addresses import packed_address
 from fedids.flows.io.json_keys import value_at
 from fedids.flows.io.json_lines import parse_event
 from fedids.flows.io.lines import whole_lines
 from fedids.flows.io.sources import open_sources
 from fedids.flows.label_names import ATTACK
-from fedids.flows.labelling.conditions import packed_address
 from fedids.flows.protocols import protocol_name, protocol_number
 from fedids.flows.schema import BENIGN
 from fedids.flows.table import Flows

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from functools import lru_cache
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, model_validator
 
 from fedids.base.config import Strict
+from fedids.flows.addresses import packed_address
 from fedids.flows.arrays import nulls_of, to_numpy, words_of
 from fedids.flows.schemas import BASIC, CIC
 from fedids.flows.table import Flows
@@ -148,13 +148,3 @@ class Addresses:
 def bounds_of(networks: Sequence[IPv4Network | IPv6Network]) -> NDArray[np.bytes_]:
     """Each network's first and last address."""
     return np.array([[packed_address(str(network[end])) for end in (0, -1)] for network in networks], "S17")
-
-
-@lru_cache(1 << 16)
-def packed_address(text: str) -> bytes:
-    """Bytes that are equal for every spelling of an address, and sort as addresses do; or none."""
-    try:
-        address = ip_address(text.strip())
-    except ValueError:
-        return b""
-    return bytes([address.version]) + address.packed

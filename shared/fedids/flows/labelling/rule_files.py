@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import yaml
 
-from fedids.base.config import MAX_BYTES, read_yaml, refuse_unknown_keys, validate
+from fedids.base.config import MAX_BYTES, read_yaml, validate
 from fedids.base.errors import UserError
 from fedids.flows.labelling.conditions import Conditions
 
@@ -57,12 +57,7 @@ def _holds(text: str, rules: list[Any]) -> bool:
 
 
 def _written(path: Path) -> list[Any]:
-    document = read_yaml(path)
-    try:
-        refuse_unknown_keys(document, ["rules"])
-    except ValueError as error:
-        raise UserError(f"{path}: {error}") from None
-    rules = document.get("rules") or []
+    rules = read_yaml(path, ["rules"]).get("rules") or []
     if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
         raise UserError(
             f"{path}: `rules` is not a list of rules: begin each with `- `, and give it `key: value` lines."

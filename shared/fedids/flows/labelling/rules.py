@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
-from fedids.base.config import Strict, read_yaml, validate
+from fedids.base.errors import UserError
 from fedids.flows.labelling.conditions import Conditions, Connections, Matcher
+from fedids.flows.labelling.rule_files import read_rules
 from fedids.flows.options import ClassName
 from fedids.flows.schema import BENIGN
 from fedids.flows.table import Flows
@@ -19,15 +19,12 @@ class Rule(Conditions):
     reason: str | None = None
 
 
-class _RuleFile(Strict):
-    rules: tuple[Rule, ...] = Field(min_length=1)
-
-
 class Rules:
     """The first rule that matches a flow gives its label."""
 
     def __init__(self, path: Path, clock: Clock) -> None:
-        rules = validate(_RuleFile, read_yaml(path), str(path)).rules
+        if not (rules := read_rules(path, Rule)):
+            raise UserError(f"{path} has no rules: write one such as `rules: [{{label: scan, source: 10.0.0.7}}]`.")
         self.labels = [rule.label for rule in rules]
         self._clock, self._matcher = clock, Matcher(rules, clock, str(path))
         self._matched = np.zeros(len(rules) + 1, bool)

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-FIN, SYN, RST, ACK = 1, 2, 4, 16
-
 CONNECTION = np.dtype(
     [
         # Of each pair, the first is for the way that its latest record went.
