@@ -16,7 +16,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from deployment_processes import FEDIDS, enrol, isolate, running, seconds_a_round
+from deployment_processes import enrol, isolate, running, seconds_a_round
+from processes import FEDIDS
 
 from fedids.base.progress import Bars
 from fedids.federation.status import read_status

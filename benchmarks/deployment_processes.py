@@ -15,8 +15,6 @@ from pathlib import Path
 from fedids_client.folder import SiteFolder
 from fedids_server.folder import ServerFolder
 
-FEDIDS = Path(sys.executable).with_name("fedids")
-
 
 def isolate() -> None:
     """Run this script again in a new network namespace, unless it is in that one already."""

@@ -12,7 +12,8 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from deployment_processes import FEDIDS, enrol, isolate, running, seconds_a_round
+from deployment_processes import enrol, isolate, running, seconds_a_round
+from processes import FEDIDS
 
 from fedids_sim.synthetic import write_synthetic
 

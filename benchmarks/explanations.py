@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from federated_model import CIC_SAMPLE, load, print_means, train
+from federated_model import CIC_SAMPLE, load, train
+from tables import print_means
 
 from fedids.detection.budgets import predictor_within
 from fedids.detection.verdicts import UNKNOWN
@@ -26,11 +27,8 @@ EXPLAINED = 100
 
 def falls(model: TrainedModel, test: Flows, seed: int) -> list[float]:
     """How far the scores of random alerts fall when their top features, or random ones, are reset to typical values."""
-    predictor, random, typical = (
-        predictor_within(model, unknown=0),
-        np.random.default_rng(seed),
-        model.calibration.typical,
-    )
+    predictor, typical = predictor_within(model, unknown=0), model.calibration.typical
+    random = np.random.default_rng(seed)
     before = predictor(test.values)
     rows = random.choice(np.flatnonzero(before.classes > 0), EXPLAINED, replace=False)
     effects = shapley_values(model.detector, torch.from_numpy(test.values[rows]), typical).numpy()

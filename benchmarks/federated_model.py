@@ -33,10 +33,3 @@ def train(
         federate(detector, sites, held_out, settings, pool, on_round)
     calibration = calibrate_on(detector, sites, held_out, seed)
     return TrainedModel(Card(spec=detector.spec), detector, calibration), division
-
-
-def print_means(title: str, columns: list[str], rows: dict[str, list[list[float]]], form: str = ".1%") -> None:
-    """Each row holds a list of figures for each seed."""
-    print(f"\n| {title} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
-    for name, seeds in rows.items():
-        print(f"| {name} |", " | ".join(f"{mean:{form}}" for mean in np.mean(seeds, 0)), "|", flush=True)

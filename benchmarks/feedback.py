@@ -6,19 +6,18 @@ Recall is the mean over each capture's kinds of attack that have 50 flows or mor
 """
 
 import gzip
-import json
 import sys
 import tempfile
 from pathlib import Path
-from random import Random
 from statistics import fmean
+
+from poller import POLLER, write_poller
 
 import fedids
 from fedids.detection.marking import mark
 
 NETWORKS = Path(sys.argv[1], "networks")
 UNLABELLED, OTHERS = "iot", ("home", "campus")
-POLLER, POLLED = "192.168.1.50", "198.51.100.7"
 CAPTURES = {
     capture: fedids.read(capture).to_pandas()
     for name in (UNLABELLED, *OTHERS)
@@ -33,15 +32,6 @@ def without_labels(capture, folder):
         for line in lines
     ]
     (folder / capture.stem).write_bytes(b"\n".join(kept) + b"\n")
-
-
-def add_poller(folder):
-    """Every minute for 8 hours."""
-    random, common = Random(0), {"id.orig_h": POLLER, "id.resp_h": POLLED, "id.resp_p": 443, "proto": "tcp"}
-    common |= {"duration": 0.3, "orig_pkts": 7, "resp_pkts": 6, "orig_bytes": 610, "resp_bytes": 3400}
-    common |= {"orig_ip_bytes": 980, "resp_ip_bytes": 3720}
-    polls = [{"ts": 1.6e9 + 60 * n + random.random(), "id.orig_p": 40_000 + n, **common} for n in range(480)]
-    (folder / "poller.log").write_text("".join(f"{json.dumps(poll)}\n" for poll in polls))
 
 
 def trained(site, seed):
@@ -73,7 +63,7 @@ for seed in map(int, sys.argv[2:] or [0]):
         site.mkdir()
         for capture in (NETWORKS / UNLABELLED).iterdir():
             without_labels(capture, site)
-        add_poller(site)
+        write_poller(site / "poller.log", jitter=1)
         first = trained(site, seed)
         first.detect([site], written, format="incidents")
         false = [incident for incident in first.incidents(site).itertuples() if is_false(incident)]

@@ -6,12 +6,12 @@ python benchmarks/forest.py DATA
 import argparse
 import json
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
+from processes import FEDIDS
 from sklearn.ensemble import RandomForestClassifier
+from tables import heading, row, side_by_side
 
 from fedids.base.progress import Bars
 from fedids.flows.options import ReadOptions
@@ -34,7 +34,7 @@ def forest_accuracy(path: Path, schema: str, seed: int) -> float:
 def federated_accuracy(path: Path, schema: str, seed: int) -> float:
     with tempfile.TemporaryDirectory() as out:
         options = ["--data", path, "--schema", schema, "--binary", "--seed", str(seed), "--out", out]
-        command = [Path(sys.executable).with_name("fedids"), "simulate", *options]
+        command = [FEDIDS, "simulate", *options]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return json.loads(Path(out, "results.json").read_text())["runs"]["federated"]["binary_accuracy"]
 
@@ -45,15 +45,14 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--schemas", nargs="+", choices=CASES, default=list(CASES))
     options = parser.parse_args()
-    print("| schema | federated GAT, % | random forest, % | difference |\n|---|--:|--:|--:|")
+    heading("schema", "federated GAT, %", "random forest, %", "difference")
     for schema in options.schemas:
         name = CASES[schema]
         ours, peer = (
-            100 * np.array([accuracy(options.data / name, schema, seed) for seed in range(options.seeds)])
+            [accuracy(options.data / name, schema, seed) for seed in range(options.seeds)]
             for accuracy in (federated_accuracy, forest_accuracy)
         )
-        cells = (f"{runs.mean():.2f} ({runs.min():.2f} to {runs.max():.2f})" for runs in (ours, peer))
-        print(f"| {schema}", *cells, f"{(ours - peer).mean():+.2f} |", sep=" | ", flush=True)
+        row(schema, *side_by_side(ours, peer))
 
 
 if __name__ == "__main__":

@@ -7,10 +7,10 @@ inside hosts, of which 20,000 beacon, so that every table of the incidents fills
 import resource
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import psutil
+from processes import FEDIDS
 
 FLOWS, FORMAT = int(sys.argv[1]) if len(sys.argv) > 1 else 10**7, sys.argv[2] if len(sys.argv) > 2 else "incidents"
 SOURCES, BEACONS, AT_ONCE = 10**6, 20_000, 100_000
@@ -35,7 +35,7 @@ def line(n, chance):
     return f"{1.7e9 + n / 1000:.3f}\tC{n:017x}\t{ends}\n"
 
 
-command = [Path(sys.executable).with_name("fedids"), "detect", "starter", "--format", FORMAT]
+command = [FEDIDS, "detect", "starter", "--format", FORMAT]
 with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as detector:
     random = np.random.default_rng(0)
     detector.stdin.write("#separator \\x09\n#fields\t" + FIELDS.replace(" ", "\t") + "\n")

@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import pandas as pd
+from tables import heading, row
 
 import fedids
 
@@ -68,18 +69,12 @@ def measure(model, network):
     return counts
 
 
-print("Network, model | attacks found | flagged flows | incidents: true, unlabelled, false | false for 10,000 benign")
+heading(
+    "Network, model", "attacks found", "flagged flows", "incidents: true, unlabelled, false", "false for 10,000 benign"
+)
 for network in NETWORKS:
     for name, model in (("left out", trained_without(network)), ("starter", fedids.load("starter"))):
         n = measure(model, network)
         incidents = f"{n['true']}, {n['unlabelled']}, {n['false']}"
         rate = f"{n['false'] / n['benign'] * 10_000:.2f}"
-        print(
-            f"{network.name}, {name}",
-            f"{n['found']} of {n['attacks']}",
-            f"{n['flagged']:,}",
-            incidents,
-            rate,
-            sep=" | ",
-            flush=True,
-        )
+        row(f"{network.name}, {name}", f"{n['found']} of {n['attacks']}", f"{n['flagged']:,}", incidents, rate)

@@ -14,6 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from tables import heading, row
 from xgboost import XGBClassifier
 
 import fedids
@@ -155,7 +156,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     folders = [given.data / "networks" / name for name in NETWORKS]
-    print("| Recall / false alarms, % | Mean |", " | ".join(NETWORKS), "|\n|---|" + "--:|" * 6)
+    heading("Recall / false alarms, %", "Mean", *NETWORKS)
     for case in given.cases or CASES:
         rows = defaultdict(lambda: defaultdict(list))
         for seed in range(1 if case in ("starter", "rules") else given.seeds):
@@ -163,7 +164,7 @@ def main() -> None:
                 rows[title][network].append(figures)
         for title, networks in rows.items():
             mean = cell([figures for each in networks.values() for figures in each])
-            print(f"| {title}", mean, *(cell(networks[name]) for name in NETWORKS), sep=" | ", end=" |\n", flush=True)
+            row(title, mean, *(cell(networks[name]) for name in NETWORKS))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from tables import heading, row, side_by_side
 from xgboost import XGBClassifier
 
 import fedids
@@ -61,18 +62,16 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     given = parser.parse_args()
-    print("| table | classes | federated GAT, % | XGBoost, % | difference |\n|---|---|--:|--:|--:|")
+    heading("table", "classes", "federated GAT, %", "XGBoost, %", "difference", words=2)
     for table in given.tables:
         frame, label = TABLES[table](given.data)
         for binary in (False, True):
             options = {"schema": "own", "label": label, "binary": binary}
             ours, peer = (
-                100 * np.array([accuracy(frame, options, seed) for seed in range(given.seeds)])
+                [accuracy(frame, options, seed) for seed in range(given.seeds)]
                 for accuracy in (federated_accuracy, xgboost_accuracy)
             )
-            cells = (f"{runs.mean():.2f} ({runs.min():.2f} to {runs.max():.2f})" for runs in (ours, peer))
-            classes = "binary" if binary else "all"
-            print(f"| {table}", classes, *cells, f"{(ours - peer).mean():+.2f} |", sep=" | ", flush=True)
+            row(table, "binary" if binary else "all", *side_by_side(ours, peer))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from tables import heading, row
 
 from fedids.flows.io.reader import stop_at, stream_sources
 from fedids.flows.io.sources import Source
@@ -44,18 +45,18 @@ def export(records: int, spent: list[float]) -> Iterator[bytes]:
         yield content
 
 
-def measure(records: int, *, paired: bool) -> str:
+def measure(records: int, *, paired: bool) -> list[str]:
     reading = ReadOptions(columns=None if paired else _UNPAIRED)
     for count in (2 * _AT_ONCE, records):  # the first loads all that is needed
         began, spent = time.process_time(), list[float]()
         flows = sum(map(len, stream_sources([Source("export", export(count, spent))], reading, on_bad_row=stop_at)))
     seconds, peak = time.process_time() - began - sum(spent), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return f"| {records:,} | {'paired' if paired else 'only read'} | {flows:,} | {seconds:.1f} | {peak / 1024:.0f} |"
+    return [f"{records:,}", "paired" if paired else "only read", f"{flows:,}", f"{seconds:.1f}", f"{peak / 1024:.0f}"]
 
 
 if __name__ == "__main__":
-    print("| records | | flows | CPU seconds | peak MiB |\n|--:|---|--:|--:|--:|")
+    heading("records", "", "flows", "CPU seconds", "peak MiB", words=2)
     for records in map(int, sys.argv[1:] or (1_000_000, 10_000_000)):
         for paired in (False, True):
             with ProcessPoolExecutor(1) as pool:
-                print(pool.submit(measure, records, paired=paired).result(), flush=True)
+                row(*pool.submit(measure, records, paired=paired).result())

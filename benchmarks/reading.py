@@ -26,6 +26,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet
+from tables import heading, row
 
 from fedids.flows.io.inspection import inspect
 from fedids.flows.io.reader import read_flows
@@ -113,7 +114,7 @@ def cases(data: Path, folder: Path, count: int) -> Iterator[Case]:
     path = saved("commas", [cic.read_bytes().translate(bytes.maketrans(b",.", b";,"))])
     yield "CIC, semicolons and decimal commas", partial(read, path), "pyarrow", partial(arrow, path, 1, ";", ",")
     odd = cycle([b"\n", b"# a comment\n", header, b"," * header.count(b",") + b"\n"])
-    path = saved("odd", [header, *(row if n % 500 else row + next(odd) for n, row in enumerate(rows))])
+    path = saved("odd", [header, *(line if n % 500 else line + next(odd) for n, line in enumerate(rows))])
     peer = partial(pd.read_csv, path, comment="#", low_memory=False)
     yield "CIC, an odd line in every 500", partial(read, path), "pandas", peer
     (folder / "many").mkdir()
@@ -155,13 +156,13 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000, help="in each input")
     parser.add_argument("--repeats", type=int, default=2, help="the best of these is reported")
     options = parser.parse_args()
-    print("| input | flows | flows a CPU second | peer | time, as a multiple of the peer's |\n|---|--:|--:|---|--:|")
+    heading("input", "flows", "flows a CPU second", "peer", "time, as a multiple of the peer's")
     with tempfile.TemporaryDirectory() as folder:
         for name, ours, peer_name, peer in cases(options.data, Path(folder), options.rows):
             runs = [(cpu_seconds(ours), cpu_seconds(peer)[0]) for _ in range(options.repeats)]
             (seconds, flows), peer_seconds = map(min, zip(*runs, strict=True))
             rate = round(flows / seconds, -3)
-            print(f"| {name} | {flows:,} | {rate:,.0f} | {peer_name} | {seconds / peer_seconds:.1f} |", flush=True)
+            row(name, f"{flows:,}", f"{rate:,.0f}", peer_name, f"{seconds / peer_seconds:.1f}")
 
 
 if __name__ == "__main__":

@@ -9,12 +9,13 @@ Two models judge them: one trained on the CIC sample as it is, and one with half
 
 import argparse
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from processes import FEDIDS
+from tables import heading, row
 
 from fedids.detection.verdicts import predict
 from fedids.flows.io.reader import read_flows
@@ -81,7 +82,7 @@ def trained_on(values: Values, labels: NDArray[np.int16]) -> Detector:
     with tempfile.TemporaryDirectory() as folder:
         table = np.column_stack([values, labels])
         np.savetxt(data := Path(folder, "flows.csv"), table, "%.10g", ",", header=names, comments="")
-        command = [Path(sys.executable).with_name("fedids"), "simulate", "--data", data, "--out", f"{folder}/run"]
+        command = [FEDIDS, "simulate", "--data", data, "--out", f"{folder}/run"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return load_model(Path(folder, "run/model.safetensors")).detector
 
@@ -100,14 +101,14 @@ def main() -> None:
     mixed[np.flatnonzero(tcp)[::2]] = netflow[::2]
     detectors = [trained_on(values, cic.labels) for values in (cic.values[:, :6], mixed)]
 
-    print("| traffic | flows | same port and packets | same payload", end=" | ")
-    print("one meter: attacks | changed | both meters: attacks | changed |\n|---|" + "--:|" * 7)
+    verdicts = ("one meter: attacks", "changed", "both meters: attacks", "changed")
+    heading("traffic", "flows", "same port and packets", "same payload", *verdicts)
     for name, (exact, estimated) in pairs.items():
         counts = [len(exact), *((exact[:, at] == estimated[:, at]).all(axis=1).sum() for at in ([0, 2, 3], [4, 5]))]
         for detector in detectors:
             before, after = (predict(detector, values).classes for values in (exact, estimated))
             counts += [np.count_nonzero(before), (before != after).sum()]
-        print(f"| {name}", *(f"{count:,}" for count in counts), sep=" | ", end=" |\n")
+        row(name, *(f"{count:,}" for count in counts))
 
 
 if __name__ == "__main__":

@@ -7,13 +7,13 @@ Recall is the mean over each capture's kinds of attack that have 50 flows or mor
 import sys
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 
 from fedids.base.devices import choose_device
 from fedids.detection.budgets import predictor_within
 from fedids.detection.calibration import recalibrated
+from fedids.evaluation.metrics import recall_by_kind
 from fedids.flows.io.reader import read_flows
 from fedids.flows.table import UNLABELLED
 from fedids.models.model_file import load_model
@@ -25,10 +25,7 @@ MODEL = load_model(Path(sys.argv[2] if len(sys.argv) > 2 else "starter"))
 
 def scores(model, flows):
     flagged = predictor_within(model)(flows.values, events=flows.events).classes != 0
-    attacks = np.flatnonzero(flows.labels)
-    kinds = flows.origins[attacks] * len(flows.classes) + flows.labels[attacks]
-    recalls = [flagged[attacks[kinds == kind]].mean() for kind in np.unique(kinds) if (kinds == kind).sum() >= 50]
-    return fmean(recalls), flagged[flows.labels == 0].mean()
+    return recall_by_kind(flows, flagged), flagged[flows.labels == 0].mean()
 
 
 def fitted(history):

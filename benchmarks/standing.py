@@ -16,7 +16,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import torch
-from deployment_processes import FEDIDS, enrol, isolate, running
+from deployment_processes import enrol, isolate, running
+from poller import write_poller
+from processes import FEDIDS
 
 import fedids
 from fedids.evaluation.metrics import recall_by_kind
@@ -33,17 +35,6 @@ LATER = {
 """The logs that each site gets only after the first run."""
 SABOTAGES = {"catches nothing": ("benign", 50), "blind to c2": ("c2", -50), "blind to dos": ("dos", -50)}
 """A class, and what is added to its logit."""
-POLLER = "192.168.1.50"
-
-
-def write_poller(log: Path) -> None:
-    """Every minute for 8 hours."""
-    flow = {"id.orig_h": POLLER, "id.resp_h": "198.51.100.7", "id.resp_p": 443, "proto": "tcp", "duration": 0.3}
-    flow |= {"orig_pkts": 7, "resp_pkts": 6, "orig_bytes": 610, "resp_bytes": 3400}
-    flow |= {"orig_ip_bytes": 980, "resp_ip_bytes": 3720}
-    log.write_text(
-        "".join(json.dumps({"ts": 1.6e9 + 60 * n, "id.orig_p": 40_000 + n} | flow) + "\n" for n in range(480))
-    )
 
 
 def false_incidents(site: Path, log: Path, out: Path) -> list[str]:
@@ -99,7 +90,7 @@ def main(networks: Path, work: Path) -> None:
         shutil.copytree(networks / name, work / "logs" / name, ignore=shutil.ignore_patterns(*later))
         (work / "logs" / name).chmod(0o700)
     sites = enrol(work, [work / "logs" / name for name in LATER], "127.0.0.1:9092", share_decision=True)
-    write_poller(polls := work / "logs/iot/poller.log")
+    write_poller(polls := work / "logs/iot/poller.log", jitter=0)
     settings = work / "iot/site.yaml"
     settings.write_text(settings.read_text().replace("reading:\n", "reading:\n  assume_benign: true\n"))
     with ExitStack() as stack:

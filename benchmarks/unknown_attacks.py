@@ -9,8 +9,9 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from federated_model import CIC_SAMPLE, load, print_means, train
+from federated_model import CIC_SAMPLE, load, train
 from sklearn.ensemble import IsolationForest
+from tables import print_means
 
 from fedids.detection.budgets import predictor_within
 from fedids.models.calibration import tails

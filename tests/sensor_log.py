@@ -3,19 +3,25 @@
 import numpy as np
 
 FIELDS = (
-    "ts id.orig_h id.orig_p id.resp_h id.resp_p proto duration orig_bytes resp_bytes orig_pkts resp_pkts "
-    "orig_ip_bytes resp_ip_bytes"
+    *("ts", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "duration"),
+    *("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes"),
 )
-HEADER = ("#separator \\x09\n#fields\t" + FIELDS.replace(" ", "\t") + "\n").encode()
+HEADER = ("#separator \\x09\n#fields\t" + "\t".join(FIELDS) + "\n").encode()
 BEGAN, SPAN = 1_767_600_000, 4 * 3600
 HOSTS = [f"10.0.0.{n}" for n in range(10, 18)]
+
+
+def connection(start, ends, seconds, payloads, packets, *, syn_options=0):
+    """The cells of one over TCP. `ends` are the source, its port, the target and its port."""
+    ip_bytes = [size + 52 * count + syn_options if count else 0 for size, count in zip(payloads, packets, strict=True)]
+    return (start, *ends, "tcp", seconds, *payloads, *packets, *ip_bytes)
 
 
 def flow(random, at, source, target, port, *, seconds=0.3, sent=300, received=200, answered=True):
     packets = (5 + sent // 1400, 4 + received // 1400) if answered else (1, 0)
     seconds, sent, received = (seconds, sent, received) if answered else (0, 0, 0)
-    ends = (source, random.integers(32768, 61000), target, port, "tcp")
-    return (BEGAN + at, *ends, seconds, sent, received, *packets, sent + 52 * packets[0], received + 52 * packets[1])
+    ends = (source, random.integers(32768, 61000), target, port)
+    return connection(BEGAN + at, ends, seconds, (sent, received), packets)
 
 
 def browsing(random, source, pages=40):

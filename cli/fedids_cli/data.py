@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedids.base.errors import UserError
-from fedids.base.text import printable
+from fedids.base.text import counted, printable
 from fedids_cli import options
 
 if TYPE_CHECKING:
@@ -20,9 +20,7 @@ app = typer.Typer(help="Inspect, label, fetch or make flows.", no_args_is_help=T
 _MAX_LABELS_SHOWN = 20
 
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, zips or folders; - is standard input.")]
-Config = Annotated[Path | None, typer.Option(help="A run's config, for its schema, classes, label_map and columns.")]
 SchemaName = Annotated[str | None, typer.Option(help="cic, nsl-kdd, unsw-nb15 or basic. Default: the files' own.")]
-Columns = Annotated[Path | None, typer.Option(help="A YAML map of your own table's columns.")]
 
 
 class DataSet(StrEnum):
@@ -32,12 +30,12 @@ class DataSet(StrEnum):
 @app.command(short_help="Show the format, flows, classes and duplicates.")
 def inspect(
     paths: Paths,
-    config: Config = None,
+    config: options.ReadingConfig = None,
     schema: options.Schema = None,
     label: options.Label = None,
     drop: options.Drop = None,
     keep: options.Keep = None,
-    columns: Columns = None,
+    columns: options.Columns = None,
     time_format: options.TimeFormat = None,
     binary: Annotated[bool, typer.Option("--binary", help="Count benign against attack.")] = False,
     assume_benign: Annotated[bool, typer.Option("--assume-benign", help="Count unlabelled flows as benign.")] = False,
@@ -52,7 +50,7 @@ def inspect(
 
     from fedids.flows.config_files import declaration_yaml, read_options
     from fedids.flows.io import inspection
-    from fedids.flows.own.inference import Findings
+    from fedids.flows.own.inference import ColumnFindings
 
     given = {"schema": schema, "columns": columns, "binary": binary, "assume_benign": assume_benign}
     reading = read_options(config, given | {"label": label, "drop": drop, "keep": keep, "time_format": time_format})
@@ -60,7 +58,7 @@ def inspect(
         raise UserError("Only a table's own features are declared: add --schema own --label COLUMN.")
     found = inspection.inspect(paths, reading)
     if declaration and found.declaration:
-        Findings(found.left_out, found.giveaways).warn()
+        ColumnFindings(found.left_out, found.giveaways).warn()
         print(declaration_yaml(found.declaration), end="")
         return
     print(json.dumps(dataclasses.asdict(found), indent=2) if as_json else "\n".join(_describe(found)))
@@ -73,11 +71,11 @@ def label(
     rules: Annotated[Path | None, typer.Option(help="A YAML list of addresses and periods.")] = None,
     out: Annotated[Path | None, typer.Option(help="The CSV to write. Default: standard output.")] = None,
     severity: Annotated[int | None, typer.Option(min=1, help="Count only alerts this grave; 1 is gravest.")] = None,
-    timezone: Annotated[str | None, typer.Option(help="Of times with no offset, such as Europe/Paris.")] = None,
+    timezone: options.Timezone = None,
     time_format: options.TimeFormat = None,
-    config: Config = None,
+    config: options.ReadingConfig = None,
     schema: SchemaName = None,
-    columns: Columns = None,
+    columns: options.Columns = None,
 ) -> None:
     """Label flows by Suricata's alerts or by rules. Flows that nothing matches are benign."""
     from fedids.flows.config_files import read_options
@@ -89,8 +87,8 @@ def label(
 
     if bool(alerts) == bool(rules):
         raise UserError("Say where the labels come from: give either --alerts eve.json or --rules FILE.")
-    clock = Clock(timezone, time_format)
-    reading = read_options(config, {"schema": schema, "columns": columns})
+    reading = read_options(config, {"schema": schema, "columns": columns, "time_format": time_format})
+    clock = Clock(timezone, reading.time_format)
     if reading.own:
         raise UserError("`data label` writes a built-in schema: leave out --schema own.")
     labeller = Rules(rules, clock) if rules else AlertLabeller(alerts or (), clock, severity=severity)
@@ -114,13 +112,13 @@ def fetch(
 
 def _describe(found: "Inspection") -> Iterator[str]:
     for file in found.files:
-        yield f"{file.name}: {file.format} ({file.container}), {file.flows:,} flow{'s' * (file.flows != 1)}"
+        yield f"{file.name}: {file.format} ({file.container}), {counted(file.flows, 'flow')}"
         if file.payload_estimated:
             yield "  its byte counts include headers, so the payload is estimated"
         if file.joined:
-            yield f"  {file.joined:,} one-way record{'s' * (file.joined > 1)} joined to the same connection's next"
+            yield f"  {counted(file.joined, 'one-way record')} joined to the same connection's next"
         for reason, count in file.set_aside.items():
-            yield f"  set aside: {count:,} {file.unit}{'s' * (count > 1)}, {reason}"
+            yield f"  set aside: {counted(count, file.unit)}, {reason}"
     yield from found.other_files
     yield f"\nschema       {found.schema}, {found.features} features"
     if found.left_out:

@@ -44,10 +44,8 @@ def detect(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Where to write; --follow appends. [default: standard output]")
     ] = None,
-    timezone: Annotated[str | None, Option(metavar="NAME", help="Of times with no offset, such as UTC.")] = None,
-    time_format: Annotated[
-        str | None, Option(metavar="FORM", help="Of flows' times, such as '%d/%m/%Y %H:%M'.")
-    ] = None,
+    timezone: options.Timezone = None,
+    time_format: options.TimeFormat = None,
     config: options.ReadingConfig = None,
     columns: options.Columns = None,
     device: options.Device = None,

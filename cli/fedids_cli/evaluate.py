@@ -37,8 +37,8 @@ def evaluate(
     from fedids_cli.printing import print_table
 
     runs = {"model": metrics}
-    origin = ", trained on synthetic flows," * metrics["synthetic"]
-    scored = ", scored as benign or attack" * (len(metrics["per_class"]) < len(loaded.classes))
+    origin = ", trained on synthetic flows," if metrics["synthetic"] else ""
+    scored = ", scored as benign or attack" if len(metrics["per_class"]) < len(loaded.classes) else ""
     print(
         f"The model{origin} is right on {summary.percent(metrics['accuracy'])} of {metrics['flows']:,} flows{scored}."
     )

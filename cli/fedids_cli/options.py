@@ -9,12 +9,13 @@ from fedids.base.errors import UserError
 from fedids.models import MODELS
 from fedids.training.strategies import STRATEGIES
 
-_FLOW_SUFFIXES = {".arff", ".csv", ".gz", ".log", ".parquet", ".pcap", ".pcapng", ".tsv", ".zip"}
+_FLOW_SUFFIXES = {".arff", ".csv", ".jsonl", ".log", ".parquet", ".pcap", ".pcapng", ".tsv"}
+_ARCHIVE_SUFFIXES = {".bz2", ".gz", ".xz", ".zip", ".zst"}
 
 
 def _not_flows(given: Path | None) -> Path | None:
     """`--data *.csv` leaves its second file in CONFIG's place."""
-    if given and (given.suffix.lower() in _FLOW_SUFFIXES or given.is_dir()):
+    if given and (given.suffix.lower() in _FLOW_SUFFIXES | _ARCHIVE_SUFFIXES or given.is_dir()):
         raise UserError(f"{given} stands where a YAML config belongs: put --data or --test before each path of flows.")
     return given
 
@@ -108,6 +109,7 @@ FalsePositiveBudget = Annotated[
 ]
 AssumeBenign = Annotated[bool | None, Option("--assume-benign", help="Take unlabelled flows as normal traffic.")]
 Columns = Annotated[Path | None, Option(metavar="FILE", help="A YAML map of your own table's columns.")]
+Timezone = Annotated[str | None, Option(metavar="NAME", help="Of times with no offset, such as Europe/Paris.")]
 TimeFormat = Annotated[
     str | None, Option(metavar="FORMAT", help="Of flows' times that are not ISO 8601, such as '%d/%m/%Y %H:%M'.")
 ]

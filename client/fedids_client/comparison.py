@@ -58,7 +58,8 @@ class _Scores:
     def loss(self, which: _Mask, what: str, margins: _Margins, *, attacks: bool) -> Iterator[str]:
         """In words, if the new model is worse on these flows."""
         new, other = self.new[which], self.other[which]
-        more_wrong = (other * 1 - new) if attacks else (new * 1 - other)
+        more_flagged = new.astype(int) - other
+        more_wrong = -more_flagged if attacks else more_flagged
         if not len(new) or (share := more_wrong.mean()) <= margins.level:
             return
         trials = more_wrong if share > margins.large else np.bincount(self.channels[which], more_wrong)
@@ -88,11 +89,11 @@ class Comparison:
         flows, scores = self._on_own_flows(new.detector, current.detector)
         losses = [f"{loss} for {name}" for loss in self._own_losses(flows, scores)]
         if starter:
-            others = {"the starter": starter.detector} | (
-                {name: current.detector} if current.card.spec.behaviour else {}
-            )
+            others = {"the starter": starter.detector}
+            if current.card.spec.behaviour:
+                others[name] = current.detector
             losses += _generated_losses(new.detector, others)
-        confusion = count_confusion((flows.labels != 0) * 1, scores.new * 1, 2).tolist()
+        confusion = count_confusion((flows.labels != 0).astype(int), scores.new.astype(int), 2).tolist()
         if not losses and (flaw := new.card.flaw or find_flaw(new.detector, [confusion])):
             losses = [f"it {flaw}"]
         if losses:
@@ -150,4 +151,4 @@ def _figures(flows: Flows, scores: _Scores, generated: bool) -> str:
         if which.any()
     ]
     found = f"it flags {', and '.join(parts)}" if parts else "no held-out flow is new to both"
-    return found + "; it catches each kind of generated attack" * generated
+    return f"{found}; it catches each kind of generated attack" if generated else found

@@ -12,7 +12,7 @@ from fedids.flows.duplicates import distinct, identities
 from fedids.flows.io.reader import read_flows, read_labelled
 from fedids.flows.options import ReadOptions
 from fedids.flows.own.declaration import columns_of
-from fedids.flows.own.inference import Findings
+from fedids.flows.own.inference import ColumnFindings
 from fedids.flows.table import Flows
 from fedids.models.model_file import HELD_OUT, HoldOut, TrainedModel
 from fedids.privacy.units import SourceDays
@@ -71,20 +71,21 @@ class Dataset:
             raise ValueError("a private run needs flows that were read with daily_history")
         else:
             kept, draws = self.usable, from_the_end(self.flows)[self.usable, None]
-        trained_on, tested = draws[:, 0] >= held_out.share, draws[:, 0] < (0 if self.test else held_out.share / 2)
-        validation, test = self.flows.take(kept[~trained_on & ~tested]), self.test or self.flows.take(kept[tested])
+        trained_on = draws[:, 0] >= held_out.share
+        tested = draws[:, 0] < (0 if self.test else held_out.share / 2)
+        validation = self.flows.take(kept[~trained_on & ~tested])
+        test = self.test or self.flows.take(kept[tested])
         if self.daily and not (validation and test and trained_on.any()):
             raise UserError(
                 f"{len(SourceDays(self.flows))} source-days are too few to hold some out whole: give logs of more "
                 "hosts or days."
             )
-        random, site_draws = np.random.default_rng(seed), draws[trained_on, 1] if private or self.daily else None
-        partitioned = partition(
-            self.flows, kept[trained_on], split, sites, random, site_draws, self.named.get(split), leaders
-        )
+        random, named = np.random.default_rng(seed), self.named.get(split)
+        site_draws = draws[trained_on, 1] if private or self.daily else None
+        partitioned = partition(self.flows, kept[trained_on], split, sites, random, site_draws, named, leaders)
         if not (validation and test):
             raise UserError(f"{len(self.usable)} distinct flows are too few to hold some out: give more flows.")
-        if not (named := self.named.get(split)):
+        if not named:
             return Division(partitioned, validation, test, held_out)
         own_validation = named.places(kept[~trained_on & ~tested])
         own = own_validation if self.test else named.places(kept[tested])
@@ -111,7 +112,7 @@ def load_dataset(
     splits = settings.splits
     columns = tuple(dict.fromkeys(filter(None, map(column_of, splits))))
     unused = set(earlier.card.spec.unused if earlier else ())
-    named, findings, doubtful = {}, Findings(), None
+    named, findings, suspected = {}, ColumnFindings(), None
     if settings.data:
         read = read_labelled(
             settings.data, reading, progress=bars.add("Reading"), cells=columns, apart="by-network" in splits
@@ -119,7 +120,7 @@ def load_dataset(
         flows, findings = read.usable(reading, "train"), read.findings
         named = {split: named_sites(split, read) for split in splits}
         unused |= read.features_in_cells
-        doubtful = suspects(read, reading, apart="by-network" in splits)
+        suspected = suspects(read, reading, apart="by-network" in splits)
     elif reading.behaviour and not columns:
         read = read_networks(settings.synthetic_flows, reading)
         flows, named = read.usable(reading, "train"), {split: named_sites(split, read) for split in splits}
@@ -141,8 +142,8 @@ def load_dataset(
         )
     usable = distinct(flows) if flows.events is None else np.arange(len(flows))  # repeats make a scan or a beacon
     duplicates, test = len(flows) - len(usable), None
-    if doubtful is not None:
-        usable, flows = usable[~doubtful[usable]], replace(flows, suspects=flows.take(np.flatnonzero(doubtful)))
+    if suspected is not None:
+        usable, flows = usable[~suspected[usable]], replace(flows, suspects=flows.take(np.flatnonzero(suspected)))
         if not len(usable):
             raise UserError(
                 "Every flow looks like an attack, so none is assumed benign: label them, or add other logs."

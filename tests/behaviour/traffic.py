@@ -10,6 +10,7 @@ import fedids
 from fedids.flows.behaviour.schema import COLUMNS
 from fedids.flows.io.reader import stop_at, stream_flows
 from fedids.flows.options import ReadOptions
+from sensor_log import FIELDS, connection
 
 NOON = 1_714_564_800.0
 
@@ -46,17 +47,21 @@ def together(*frames):
     return frame.iloc[np.argsort(frame["ts"] + frame["duration"], kind="stable")].reset_index(drop=True)
 
 
+def _cells(f):
+    ends = (f.source, f.source_port, f.target, f.port)
+    return connection(f.ts, ends, f.duration, (f.sent, f.received), (f.fwd, f.bwd), syn_options=8)
+
+
 def _ip_bytes(flow):
-    return flow.sent + 52 * flow.fwd + 8, (flow.received + 52 * flow.bwd + 8) * (flow.bwd > 0)
+    return _cells(flow)[-2:]
 
 
 def as_zeek(frame):
-    names = "ts id.orig_h id.orig_p id.resp_h id.resp_p proto duration orig_bytes resp_bytes orig_pkts resp_pkts"
-    lines = [",".join([*names.split(), "orig_ip_bytes", "resp_ip_bytes", *frame.columns.intersection(["label"])])]
-    for f in frame.itertuples():
-        cells = [f.ts, f.source, f.source_port, f.target, f.port, "tcp", f.duration, f.sent, f.received, f.fwd, f.bwd]
-        lines.append(",".join(map(str, [*cells, *_ip_bytes(f), *([f.label] if "label" in frame else [])])))
-    return "\n".join(lines) + "\n"
+    if "label" in frame:
+        rows = [(*FIELDS, "label"), *((*_cells(f), f.label) for f in frame.itertuples())]
+    else:
+        rows = [FIELDS, *map(_cells, frame.itertuples())]
+    return "".join(",".join(map(str, cells)) + "\n" for cells in rows)
 
 
 def as_suricata(frame):

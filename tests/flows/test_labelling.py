@@ -52,7 +52,9 @@ def test_rules_label_by_address_port_and_period(tmp_path):
 def test_a_list_of_networks_that_overlap_or_end_in_zeros(tmp_path):
     networks = ["10.0.0.0/8", "10.1.0.0/16", "12.0.0.0", "192.0.2.128/25", "2001:db8::/32"]
     inside = ["10.0.0.0", "10.1.2.3", "10.255.255.255", "12.0.0.0", "192.0.2.128", "2001:db8::"]
+    inside += ["::ffff:10.1.2.3", "2001:DB8:0::1%eth0"]
     outside = ["9.255.255.255", "11.0.0.0", "12.0.0.1", "192.0.2.127", "2001:db9::", "a00::", "printer"]
+    outside += ["::ffff:11.0.0.0", "10.0.0.1%"]
     rules = write(tmp_path, f"rules: [{{label: attack, source: {networks}}}]", "rules.yaml")
     out, _ = label(tmp_path, zeek_tsv([zeek_event(id_orig_h=host) for host in inside + outside]), "--rules", rules)
     assert names(read(out)) == ["attack"] * len(inside) + ["benign"] * len(outside)
@@ -116,10 +118,34 @@ def test_local_times_are_not_guessed_and_text_stays_text(tmp_path):
     assert list(csv.DictReader(out.read_text().splitlines()))[2]["src_ip"] == "'=1+1?"
 
 
+@pytest.mark.parametrize("in_config", [False, True])
+def test_the_form_of_times_holds_for_reading_and_for_periods_alike(tmp_path, in_config):
+    columns = "{dst_port: p, fwd_packets: a, bwd_packets: b, fwd_bytes: c, bwd_bytes: d, bytes_count: payload, "
+    columns += "src_ip: s, dst_ip: t, time: from, end: to}"
+    form = "%d/%m/%Y %H:%M"
+    config = write(tmp_path, f"columns: {columns}\n" + (f"time_format: '{form}'" if in_config else ""), "run.yaml")
+    rows = [
+        [80, 1, 1, 9, 9, "198.51.100.9", "10.0.0.5", f"{day} 09:10", f"{day} 09:11"]
+        for day in ("01/05/2024", "05/01/2024")
+    ]
+    options = ["--rules", EXERCISE, "--config", config, "--timezone", "Europe/Paris"]
+    options += [] if in_config else ["--time-format", form]
+    out, _ = label(tmp_path, text([["p", "a", "b", "c", "d", "s", "t", "from", "to"], *rows]), *options)
+    assert names(read(out)) == ["portscan", "benign"]
+    assert read(out).values[:, 1].tolist() == [60e6, 60e6]
+
+
+def test_the_config_of_a_behaviour_run_labels_as_any_other(tmp_path):
+    log, config = zeek_tsv([zeek_event()]), write(tmp_path, "schema: behaviour", "run.yaml")
+    plain = label(tmp_path, log, "--rules", EXERCISE)[0].read_text()
+    assert label(tmp_path, log, "--rules", EXERCISE, "--config", config)[0].read_text() == plain
+
+
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
-        ("{label: bot}", "name a source"),
+        ("", "has no rules"),
+        ("{label: bot}", "rule 1: name a source"),
         ("{label: bot, source: 10.0.0.300}", "10.0.0.300"),
         ("{label: bot, start: 10:15}", "give the date too"),
         ("{label: bot, sorce: 10.0.0.1}", "did you mean 'source'"),

@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 
+from sensor_log import FIELDS, connection
+
 DAY, FIRST_DAY = 86_400, 19_000
 
 
@@ -14,23 +16,11 @@ def host_day(source, day, *, label="benign", flows=12):
     gaps = random.exponential(0.05 if scanning else 900, flows)
     for n, start in enumerate((FIRST_DAY + day) * DAY + random.uniform(0, 40_000) + gaps.cumsum()):
         sent, received = (0, 0) if scanning else random.integers(200, 9000, 2).tolist()
-        packets = 1 if scanning else 9
-        yield {
-            "ts": start,
-            "id.orig_h": source,
-            "id.orig_p": int(random.integers(40_000, 60_000)),
-            "id.resp_h": "10.9.9.9" if scanning else f"198.51.100.{random.integers(1, 200)}",
-            "id.resp_p": n + 1 if scanning else 443,
-            "proto": "tcp",
-            "duration": 0.0 if scanning else random.uniform(0.1, 9),
-            "orig_bytes": sent,
-            "resp_bytes": received,
-            "orig_pkts": packets,
-            "resp_pkts": 0 if scanning else packets,
-            "orig_ip_bytes": sent + 52 * packets,
-            "resp_ip_bytes": 0 if scanning else received + 52 * packets,
-            "label": label,
-        }
+        source_port = int(random.integers(40_000, 60_000))
+        target = ("10.9.9.9", n + 1) if scanning else (f"198.51.100.{random.integers(1, 200)}", 443)
+        seconds, packets = (0.0, (1, 0)) if scanning else (random.uniform(0.1, 9), (9, 9))
+        cells = connection(start, (source, source_port, *target), seconds, (sent, received), packets)
+        yield dict(zip(FIELDS, cells, strict=True), label=label)
 
 
 def network(hosts=20, days=(0, 1), subnet=0):

@@ -134,6 +134,7 @@ def test_a_test_file_is_reported_beside_the_held_out_flows_and_names_stay_text(f
         (["--rounds", "many"], "--rounds"),
         (["--out", "flows.csv/run"], "choose another folder"),
         (["absent.yaml"], "absent.yaml"),
+        (["--data", "flows.csv", "conn.log.zst"], "conn.log.zst stands where a YAML config belongs"),
         (["--data", "flows.csv", "b.csv", "c.csv"], "b.csv stands where a YAML config belongs: put --data"),
     ],
 )

@@ -131,7 +131,8 @@ class Alerts:
 
     def replace_model(self, model: TrainedModel, predictor: Predictor, name: str) -> None:
         """The verdicts from here on are another model's. Incidents go on."""
-        self.predictor, self._drift = predictor, Drift(model.calibration if predictor.novelty else None)
+        self.predictor = predictor
+        self._drift = Drift(model.calibration if predictor.novelty else None)
         self._output = replace(self._output, names=predictor.names, model=name, synthetic=model.card.synthetic)
         self._writer.use(self._output)
 
@@ -153,7 +154,9 @@ class Alerts:
             self._suppression.review()
 
     def summary(self) -> str:
-        flows, attacks, unknown, suppressed, _ = self._counts.values()
+        flows, attacks, unknown, suppressed = (
+            self._counts[key] for key in ("flows", "attacks", "unknown", "suppressed")
+        )
         rest = f", and {unknown:,} more are unlike benign traffic." if unknown else "."
         silenced = f" Rules suppressed {suppressed:,}." if suppressed else ""
         return f"{attacks:,} of {flows:,} flows look like attacks{rest}{silenced}"

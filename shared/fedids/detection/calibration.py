@@ -22,6 +22,8 @@ from fedids.models.model_file import TrainedModel
 
 FEWEST_FLOWS = 50
 """Distinct benign flows, below which there is no novelty score."""
+FEWEST_BENIGN = 2 * FEWEST_FLOWS
+"""Copies and all, since a third are held out."""
 _MOST_FITTED, _MOST_MEASURED = 30_000, 1_000_000
 _GROWING_STEPS, _SETTLING_STEPS = 11, 3
 _GROWTH = 1.6
@@ -150,16 +152,14 @@ def _split(centres: Tensor, spread: Tensor, room: int, generator: torch.Generato
     return torch.cat([centres.index_add(0, widest, nudges), centres[widest] - nudges])
 
 
-FEWEST_BENIGN = 2 * FEWEST_FLOWS
-
-
 def recalibrated(model: TrainedModel, flows: Flows, *, refit: bool) -> TrainedModel:
     """The model with thresholds set on these flows. With `refit`, or if it has none, a new novelty score too."""
     fit = None if flows.events is None else fit_site(model.detector, flows)
     flows = replace(flows, labels=fit.labels) if fit else flows
     benign = int((flows.labels == 0).sum())
     if benign < FEWEST_BENIGN:
-        others = f" The other {len(flows) - benign:,} look like attacks, or are labelled so." * (benign < len(flows))
+        rest = len(flows) - benign
+        others = f" The other {rest:,} look like attacks, or are labelled so." if rest else ""
         raise UserError(
             f"{benign:,} benign flows are too few to calibrate on: give {FEWEST_BENIGN}, or better 10,000.{others}"
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fedids.base.text import counted
 from fedids.flows.behaviour.schema import COLUMNS, NEIGHBOURS
 
 _HOUR = 3600
@@ -66,7 +67,8 @@ def earlier_flows(values: NDArray[np.float32]) -> list[str]:
 def _neighbour(edge: _Features) -> str:
     target = "same target" if edge["same_target"] else "same subnet" if edge["same_subnet"] else "another target"
     port = "same port" if edge["same_port"] else "another port"
-    return f"{span(edge['gap'])} apart, {target}, {port}" + ", unanswered or refused" * bool(edge["failed"])
+    failed = ", unanswered or refused" if edge["failed"] else ""
+    return f"{span(edge['gap'])} apart, {target}, {port}{failed}"
 
 
 def _tally(track: _Features, counted: str, noun: str, where: str = "") -> str:
@@ -81,7 +83,7 @@ def _tally(track: _Features, counted: str, noun: str, where: str = "") -> str:
 
 
 def how_many(count: float, noun: str) -> str:
-    return f"1 {noun}" if round(count) <= 1 else f"{count:,.0f} {noun}s"
+    return counted(max(1, round(count)), noun)
 
 
 def failures(share: float) -> str:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fedids.flows.behaviour.events import Events, ends_of
 from fedids.flows.behaviour.schema import BEHAVIOUR
 from fedids.flows.behaviour.timeline import Timeline
-from fedids.flows.schema import Schema
+from fedids.flows.schema import Feature, Schema
 from fedids.flows.table import Flows
 
 Columns = dict[str, NDArray[np.float64]]
@@ -51,10 +51,8 @@ def delayed_events(events: Events, factor: float) -> Events:
     began = np.full(source.max() + 1, np.inf)
     np.minimum.at(began, source, events["start"])
     slow = events.copy()
-    slow["start"], slow["duration"] = (
-        began[source] + factor * (events["start"] - began[source]),
-        factor * slow["duration"],
-    )
+    slow["start"] = began[source] + factor * (events["start"] - began[source])
+    slow["duration"] *= factor
     return slow
 
 
@@ -66,9 +64,15 @@ def padded_events(events: Events, extra: int) -> Events:
 
 def delayed(values: NDArray[np.float32], schema: Schema, factor: float) -> NDArray[np.float32]:
     """Every gap between packets `factor` times as long."""
-    powers = [(f.unit in _TIMES and f.name not in _HANDSHAKE) - f.unit.endswith("/s") for f in schema.features]
+    powers = [_power_of_time(feature) for feature in schema.features]
     with np.errstate(all="ignore"):
         return values * np.float32(factor) ** np.array(powers, np.float32)
+
+
+def _power_of_time(feature: Feature) -> int:
+    if feature.unit.endswith("/s"):
+        return -1
+    return 1 if feature.unit in _TIMES and feature.name not in _HANDSHAKE else 0
 
 
 def padded(values: NDArray[np.float32], schema: Schema, extra: int) -> NDArray[np.float32]:

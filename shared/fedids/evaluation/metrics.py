@@ -79,7 +79,7 @@ def as_scored(flows: Flows, verdicts: Verdicts) -> tuple[NDArray[np.int64], NDAr
     """
     labels = flows.labels.astype(np.int64)
     if (labels == SOME_ATTACK).any():
-        return (labels != 0) * 1, (verdicts.classes != 0) * 1, BINARY_CLASSES
+        return (labels != 0).astype(np.int64), (verdicts.classes != 0).astype(np.int64), BINARY_CLASSES
     return labels, verdicts.classes, flows.classes
 
 

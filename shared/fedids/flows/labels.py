@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.base.errors import UserError
+from fedids.base.text import shortened
 from fedids.flows.arrays import from_numpy, to_numpy, words_of
 from fedids.flows.io.formats import LABEL_FIELDS
 from fedids.flows.io.records import Records
@@ -88,8 +89,7 @@ def classes_in(labels: Iterable[Label], reading: ReadOptions) -> tuple[str, ...]
 
 
 def no_benign_label(labels: Iterable[Label], reading: ReadOptions) -> str:
-    texts = [label[0] for label in labels if label]
-    shown = ", ".join(f"{text!r:.40}" for text in texts[:8]) + ", ..." * (len(texts) > 8)
+    shown = shortened([f"{label[0]!r:.40}" for label in labels if label], 8)
     return (
         f"None of the labels in {reading.label!r} is known to mean benign ({shown}): "
         "say which does in a config, as in `label_map: {YOUR-LABEL: benign}`."

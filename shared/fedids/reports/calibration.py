@@ -34,7 +34,7 @@ def channel_tables(channels: Sequence[FlaggedChannel]) -> list[Table]:
     tables = []
     for normal, title in titles.items():
         if chosen := [channel for channel in channels if channel.normal == normal]:
-            cut = f" (the first {_LISTED} of {len(chosen):,})" * (len(chosen) > _LISTED)
+            cut = f" (the first {_LISTED} of {len(chosen):,})" if len(chosen) > _LISTED else ""
             header = ["Target", "Port", "From", "Flows", "Behaviour"]
             tables.append(Table(title + cut, header, list(map(_row, chosen[:_LISTED]))))
     return tables
@@ -51,5 +51,5 @@ def advice(channels: Sequence[FlaggedChannel]) -> list[str]:
 
 
 def _row(channel: FlaggedChannel) -> list[str]:
-    sources = printable(channel.source[:64]) + f" and {channel.sources - 1:,} more" * (channel.sources > 1)
+    sources = printable(channel.source[:64]) + (f" and {channel.sources - 1:,} more" if channel.sources > 1 else "")
     return [printable(channel.target[:64]), str(channel.port or ""), sources, count(channel.flows), channel.behaviour]

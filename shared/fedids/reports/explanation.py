@@ -25,7 +25,7 @@ def answer(found: Explanation) -> str:
 
 
 def notes(found: Explanation) -> list[str]:
-    said = ["The model was trained on synthetic flows."] * found.synthetic
+    said = ["The model was trained on synthetic flows."] if found.synthetic else []
     if found.behaviour and found.behaviour.excused:
         said.append("By its features below it would be c2, but its destination is one of this site's normal ones.")
     if not found.calibrated:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
+from fedids.base.text import counted
 from fedids.evaluation.metrics import FEWEST_OF_A_KIND, Metrics
 from fedids.evaluation.runs import Headline, Privacy, RunResult
 from fedids.evaluation.significance import PairedTest
@@ -50,7 +51,7 @@ def tested_on(results: Results) -> str:
     data, flows = results["data"], count(results["runs"]["federated"]["flows"])
     if data["test_files"]:
         return f"the {flows} flows of {file_names(data['test_files'])}"
-    return f"{flows} held-out {'synthetic ' * data['synthetic']}flows"
+    return f"{flows} held-out synthetic flows" if data["synthetic"] else f"{flows} held-out flows"
 
 
 def file_names(files: list[str]) -> str:
@@ -59,9 +60,9 @@ def file_names(files: list[str]) -> str:
 
 def answer(results: Results) -> str:
     sites, model = len(results["sites"]), results["settings"]["model"]
-    synthetic = " of synthetic flows" * bool(results["data"]["synthetic"] and results["data"]["test_files"])
+    synthetic = " of synthetic flows" if results["data"]["synthetic"] and results["data"]["test_files"] else ""
     private = f" at ε={epsilon:.3g}" if (epsilon := results["privacy"]["epsilon"]) else ""
-    text = f"Federated over {sites} site{'s' * (sites != 1)}{synthetic}{private}, {model}"
+    text = f"Federated over {counted(sites, 'site')}{synthetic}{private}, {model}"
     if "site" in results["data"]:  # a site's own report, which knows nothing of the other sites
         text = f"The federation's {model}"
     return " ".join([f"{text} {_how_it_does(results)}.", *_on_other_networks(results), *_who_loses(results)])
@@ -126,8 +127,8 @@ def notes(results: Results) -> list[str]:
             f"By kind is the mean over each file's classes of attack that have {FEWEST_OF_A_KIND} scored flows or more."
         )
     if federated["flows"] and len(federated["per_class"]) < len(data["classes"]):
-        counted = "declined" in results and not data["test_files"]
-        why = "Sites don't say which attacks they hold" if counted else "Some test attacks are of none of the classes"
+        by_sites = "declined" in results and not data["test_files"]
+        why = "Sites don't say which attacks they hold" if by_sites else "Some test attacks are of none of the classes"
         found.append(f"{why}, so all flows are scored as benign or attack.")
     if results["held_out"] and not results["held_out"]["certain"]:
         found.append("This run continues one that may have held out other flows, so held-out metrics may be too good.")
@@ -136,7 +137,7 @@ def notes(results: Results) -> list[str]:
     if "seeds" in federated:
         found.append(f"Metrics are means over {len(federated['seeds'])} seeds. The model saved is the first seed's.")
     for site, reasons in federated.get("dropped_updates", {}).items():
-        found += [f"Dropped {n} update{'s' * (n != 1)} from {site}: {reason}." for reason, n in reasons.items()]
+        found += [f"Dropped {counted(n, 'update')} from {site}: {reason}." for reason, n in reasons.items()]
     found += [f"{site} declined the run: {reason}." for site, reason in results.get("declined", {}).items()]
     found += [f"{site} did not get the model: {reason}." for site, reason in results.get("without_model", {}).items()]
     for site, taken in results.get("took_model", {}).items():
@@ -185,14 +186,16 @@ def _site_notes(results: Results) -> list[str]:
 
 def _recipe_notes(results: Results) -> list[str]:
     courses = {name: run["course"] for name, run in results["runs"].items() if "course" in run}
-    found = [f"A recipe can't be federated: {NEEDS_EVERY_FLOW}. The other networks train in our way."] * bool(courses)
+    if not courses:
+        return []
+    found = [f"A recipe can't be federated: {NEEDS_EVERY_FLOW}. The other networks train in our way."]
     for name, course in courses.items():
         ended = "stopped early, after" if course["stopped_early"] else "ran all of its"
         recall = f" Its graph's recall is {percent(course['graph_recall'], 1)}." if "graph_recall" in course else ""
         found.append(
             f"{run_title(name)} {ended} {course['epochs']} epochs, and kept epoch {course['best_epoch']}.{recall}"
         )
-    if courses and results["data"]["test_files"]:
+    if results["data"]["test_files"]:
         found.append("A recipe chooses its epoch on the held-out flows, so its metrics on those are optimistic.")
     return found
 
@@ -255,13 +258,14 @@ def mcnemar_table(pairs: list[PairedTest]) -> Table:
         for pair in pairs
         if pair["first"] == "federated" or all(pair[run].startswith("recipe") for run in ("first", "second"))
     ]
-    title = "McNemar's test on the test flows" + ", seed by seed" * (len(pairs[0]["seeds"]) > 1)
+    title = "McNemar's test on the test flows" + (", seed by seed" if len(pairs[0]["seeds"]) > 1 else "")
     return Table(title, ["", "Only the first is wrong", "Only the second", "p"], rows)
 
 
 def sites_table(results: Results) -> Table:
     rows = [
-        [site["name"] + " (hostile)" * site.get("hostile", False), count(site["flows"])] for site in results["sites"]
+        [f"{site['name']} (hostile)" if site.get("hostile") else site["name"], count(site["flows"])]
+        for site in results["sites"]
     ]
     return Table("The sites", ["Site", "Flows"], rows)
 
@@ -283,10 +287,9 @@ def left_out_table(results: Results) -> Table:
 
 def _group(name: str, runs: Mapping[str, Metrics]) -> list[list[str]]:
     """A row for each run on the same flows, of which the first names them."""
-    return [
-        [*(("", "") if n else (name, count(round(run["flows"])))), model.capitalize(), *_detection(run)]
-        for n, (model, run) in enumerate(runs.items())
-    ]
+    rows = [["", "", model.capitalize(), *_detection(run)] for model, run in runs.items()]
+    rows[0][:2] = name, count(round(next(iter(runs.values()))["flows"]))
+    return rows
 
 
 def spending_table(privacy: Privacy) -> Table:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from fedids.base.text import shortened
 from fedids.reports.summary import Table, count, percent
 from fedids.tasks.attack_graphs.fixes import Fixes
 from fedids.tasks.attack_graphs.tracing import Trace
@@ -15,20 +16,17 @@ def answer(trace: Trace) -> str:
     if not trace.hosts:
         found = f"No privilege is probably held: {count(len(trace.traffic.times))} flows show no compromised host."
         return f"Only part of the graph is monitored. {found}" if trace.unwatched else found
-    return f"Probably compromised, in order: {_listed([each.host for each in trace.hosts])}."
+    return f"Probably compromised, in order: {shortened([each.host for each in trace.hosts], MOST_ROWS)}."
 
 
 def notes(trace: Trace) -> list[str]:
     found = []
     if trace.unwatched:
-        found.append(f"Not monitored, as no flow is to or from them: {_listed(trace.unwatched)}. Check --hosts.")
+        hosts = shortened(trace.unwatched, MOST_ROWS)
+        found.append(f"Not monitored, as no flow is to or from them: {hosts}. Check --hosts.")
     if trace.held and not trace.path:
         found.append("The graph has no path to any of these privileges: it may be out of date.")
     return found
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:MOST_ROWS]) + f" and {len(names) - MOST_ROWS:,} more" * (len(names) > MOST_ROWS)
 
 
 def tables(trace: Trace) -> list[Table]:
@@ -55,7 +53,7 @@ def tables(trace: Trace) -> list[Table]:
 
 
 def _short(title: str, header: list[str], rows: list[list[str]]) -> Table:
-    rest = f" (the first {MOST_ROWS} of {len(rows):,}; --json lists all)" * (len(rows) > MOST_ROWS)
+    rest = f" (the first {MOST_ROWS} of {len(rows):,}; --json lists all)" if len(rows) > MOST_ROWS else ""
     return Table(title + rest, header, rows[:MOST_ROWS])
 
 

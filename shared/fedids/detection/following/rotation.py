@@ -76,7 +76,8 @@ class Survey:
     def missing_numbers(self) -> list[int]:
         """Those of logrotate's that should lie between the position's file and the next."""
         numbers = {number_of(entry.path) for entry in self.entries}
-        own, following = number_of(self.own[0].path), 0 if self.unread[0].live else number_of(self.unread[0].path)
+        own = number_of(self.own[0].path)
+        following = 0 if self.unread[0].live else number_of(self.unread[0].path)
         if own is None or following is None:
             return []
         return [number for number in range(following + 1, own) if number not in numbers]

@@ -92,7 +92,7 @@ class EveWriter(Writer):
             "gid": 1,
             "signature_id": _LOCAL_SIGNATURES[zlib.crc32(name.encode()) % len(_LOCAL_SIGNATURES)],
             "rev": 1,
-            "signature": f"FEDIDS {name}" + " (model trained on synthetic flows)" * output.synthetic,
+            "signature": f"FEDIDS {name}{output.caveat}",
             "category": name,
             "metadata": {key: [value] for key, value in metadata.items()},
         }

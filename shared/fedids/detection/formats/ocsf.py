@@ -36,7 +36,7 @@ class OcsfWriter(Writer):
         activity, activity_name = (2, "Update") if report.update else (1, "Create")
         info = {
             "uid": report.id,
-            "title": report.title + " (model trained on synthetic flows)" * self.output.synthetic,
+            "title": report.title + self.output.caveat,
             "desc": report.reason,
             "types": [report.verdict],
             "first_seen_time": first,

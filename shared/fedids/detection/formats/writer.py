@@ -52,6 +52,11 @@ class Output:
     clock: Clock
     page: PageMaker | None = None
 
+    @property
+    def caveat(self) -> str:
+        """For the end of an alert's title."""
+        return " (model trained on synthetic flows)" if self.synthetic else ""
+
 
 class Writer:
     lists_flows = False

@@ -87,14 +87,10 @@ def explain(model: TrainedModel, predictor: Predictor, stream: Iterable[Flows], 
     detector = model.detector
     size = predictor.window
     around, place = _find(stream, row, size)
-    window, flow = (
-        around.take(np.arange(place - place % size, min(place - place % size + size, len(around)))),
-        place % size,
-    )
-    verdicts, values = (
-        predictor(window.values, events=window.events),
-        torch.tensor(window.values, device=detector.device),
-    )
+    flow = place % size
+    window = around.take(slice(place - flow, place - flow + size))
+    verdicts = predictor(window.values, events=window.events)
+    values = torch.tensor(window.values, device=detector.device)
     if (typical := features.typical_values(model, around.values)) is None:
         raise UserError(
             "This model calls every flow near this one an attack, and has no benign values to compare it with: "
@@ -181,7 +177,7 @@ def _behaviour(predictor: Predictor, window: Flows, verdicts: Findings, flow: in
     detector, values = predictor.detector, window.values[flow]
     unfitted = predictor.names[predict(detector, window.values).classes[flow]]
     verdict = predictor.names[verdicts.classes[flow]]
-    excused = unfitted == C2 != verdict and bool(predictor.to_normal(window.events)[flow])
+    excused = unfitted == C2 and verdict != C2 and bool(predictor.to_normal(window.events)[flow])
     seen = detector.network.neighbours if isinstance(detector.network, HistoryNetwork) else None
     weights = attention.history_attention(detector, torch.tensor(window.values, device=detector.device), flow)
     earlier = [
@@ -193,8 +189,7 @@ def _behaviour(predictor: Predictor, window: Flows, verdicts: Findings, flow: in
 
 def _parts(detector: Detector, all_features: tuple[Feature, ...], steps: int) -> list[str]:
     if isinstance(detector.network, HistoryNetwork):
-        return [
-            "earlier flows" + ", the oldest" * (n == 0) + ", the latest" * (0 < n == steps - 1) for n in range(steps)
-        ]
+        ends = {steps - 1: "earlier flows, the latest", 0: "earlier flows, the oldest"}
+        return [ends.get(n, "earlier flows") for n in range(steps)]
     groups = [[f.name for n, f in enumerate(all_features) if n * steps // len(all_features) == s] for s in range(steps)]
     return [" to ".join(dict.fromkeys((names[0], names[-1]))) for names in groups]

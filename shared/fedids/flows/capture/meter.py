@@ -140,7 +140,8 @@ class Meter:
         new = self._latest[key] = _Connection(key, time, side)
         new.opener, self._waiting[new] = opener, None
         if known:
-            known.earlier, new.earlier = None, known if is_near and known.start <= time else None
+            known.earlier = None
+            new.earlier = known if is_near and known.start <= time else None
         return new
 
     def _sweep(self, time: int) -> Iterator[Flow]:

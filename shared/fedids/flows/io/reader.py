@@ -24,7 +24,7 @@ from fedids.flows.io.synthetic_mark import LOG_COLUMN
 from fedids.flows.labelling.feedback import Feedback, feedback_in
 from fedids.flows.labels import IGNORED, Label, LabelBook, Purpose, class_of, classes_in, no_benign_label, usable_class
 from fedids.flows.options import ReadOptions
-from fedids.flows.own.inference import Findings, with_features
+from fedids.flows.own.inference import ColumnFindings, with_features
 from fedids.flows.schema import BINARY_CLASSES, Schema
 from fedids.flows.schemas import BASIC, CIC, SCHEMAS
 from fedids.flows.table import UNLABELLED, Flows, concatenate
@@ -72,7 +72,7 @@ class LabelledFlows:
     cells: tuple[pa.Table, ...] = ()
     """The columns that were asked for as text, for one run of flows after another."""
     features_in_cells: frozenset[str] = frozenset()
-    findings: Findings = field(default_factory=Findings)
+    findings: ColumnFindings = field(default_factory=ColumnFindings)
     timeline: Timeline | None = None
     """If all are a sensor's flows, with addresses and times."""
 

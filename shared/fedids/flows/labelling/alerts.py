@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import accumulate, repeat
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -87,11 +87,7 @@ class AlertLabeller:
         starts, ends = self._clock.periods(flows)
         labels = []
         columns = (flows.context[name].to_pylist() for name in ("src_ip", "src_port", "dst_ip", "dst_port", "protocol"))
-        ids = (
-            flows.context["flow_id"].to_pylist()
-            if "flow_id" in flows.context.column_names
-            else repeat(None, len(flows))
-        )
+        ids = flows.context["flow_id"].to_pylist() if "flow_id" in flows.context.column_names else [None] * len(flows)
         for src_ip, src_port, dst_ip, dst_port, protocol, start, end, flow_id in zip(
             *columns, starts.tolist(), ends.tolist(), ids, strict=True
         ):

@@ -29,6 +29,8 @@ class Labeller(Protocol):
 
 def write_labelled(paths: Sequence[Path], reading: ReadOptions, labeller: Labeller, out: BinaryIO) -> Counter[str]:
     """Return how many flows got each label."""
+    if reading.behaviour:  # history is worked out when the labelled flows are read
+        reading = reading.model_copy(update={"schema_name": BASIC.name})
     counts = Counter[str]()
     for flows in stream_flows(paths, reading, on_bad_row=stop_at):
         context = flows.context
@@ -40,7 +42,7 @@ def write_labelled(paths: Sequence[Path], reading: ReadOptions, labeller: Labell
         columns = {name: context[name] for name in CONTEXT_FIELDS if name != "dst_port"}
         columns |= {feature.name: from_numpy(flows.values[:, n]) for n, feature in enumerate(flows.schema.features)}
         columns["label"] = from_strings([verdicts[label] for label in labels])
-        columns["attack_type"] = from_strings([label * (label != verdicts[label]) for label in labels])
+        columns["attack_type"] = from_strings(["" if label == verdicts[label] else label for label in labels])
         write_csv(pa.table(columns), out, first=not counts)
         counts.update(labels)
     if not counts:

@@ -77,7 +77,7 @@ class Cells:
     @cached_property
     def ranks(self) -> NDArray[np.intp]:
         """Equal for equal cells, counted from 0, and in the order of the numbers."""
-        ranks = np.unique(self.numbers, return_inverse=True)[1]
+        ranks = np.unique(self.numbers, return_inverse=True)[1]  # words and empty cells are NaN, which comes last
         return np.unique(ranks + 1 + self.word_indices, return_inverse=True)[1]
 
     @property

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Findings:
+class ColumnFindings:
     left_out: dict[str, str] = field(default_factory=dict)
     """The columns that nobody asked to drop, each with what it is."""
     giveaways: list[str] = field(default_factory=list)
@@ -55,15 +55,17 @@ class Findings:
 
 def with_features(
     paths: Sequence[Input], reading: ReadOptions, never: Sequence[str] = ()
-) -> tuple[ReadOptions, Findings]:
+) -> tuple[ReadOptions, ColumnFindings]:
     """`reading`, with the features of the `own` schema settled. The columns in `never` are dropped too."""
     reading.require_own_schema()
     if not reading.own:
-        return reading, Findings()
+        return reading, ColumnFindings()
     if reading.label is None and not (reading.features and reading.assume_benign):
         raise UserError("--schema own needs to know which column holds the labels: name it with --label COLUMN.")
     reading = reading.model_copy(update={"drop": (*reading.drop, *never)})
-    features, findings = (declared_features(reading), Findings()) if reading.features else _inferred(paths, reading)
+    features, findings = (
+        (declared_features(reading), ColumnFindings()) if reading.features else _inferred(paths, reading)
+    )
     if not features:
         left_out = "".join(f"{name} ({reason}), " for name, reason in findings.left_out.items())
         raise UserError(f"No column is left as a feature: {left_out}pass --keep COLUMN, or drop fewer.")
@@ -83,7 +85,7 @@ def declared_features(reading: ReadOptions) -> tuple[Column, ...]:
     return tuple(column for n, column in enumerate(declared) if n not in dropped)
 
 
-def _inferred(paths: Sequence[Input], reading: ReadOptions) -> tuple[tuple[Column, ...], Findings]:
+def _inferred(paths: Sequence[Input], reading: ReadOptions) -> tuple[tuple[Column, ...], ColumnFindings]:
     file, sample, everywhere = _sample(paths, reading)
     names = sample.column_names
 
@@ -98,7 +100,7 @@ def _inferred(paths: Sequence[Input], reading: ReadOptions) -> tuple[tuple[Colum
         raise UserError(f"{min(both)!r} is the label, is dropped or names the sites: leave it out of --keep.")
     sample = _without_headers(sample)
     labels = _labels(sample[label].combine_chunks(), reading)
-    findings, chosen = Findings(), {}
+    findings, chosen = ColumnFindings(), {}
     for name in (name for name in names if name not in dropped):
         cells = Cells.of(sample[name].combine_chunks())
         reason = why_left_out(name, cells, labels) or _unusable(name, cells, everywhere)
@@ -162,7 +164,8 @@ def _labels(texts: pa.Array, reading: ReadOptions) -> NDArray[np.intp]:
     cells, indices = words_of(texts)
     labels: list[Label] = [(cell.strip(),) if cell.strip(" -") else () for cell in cells]
     codes = [class_of(label, BINARY_CLASSES, reading) for label in labels]
-    numbers = [-1 if code in (IGNORED, UNLABELLED) else n * bool(code) for n, code in enumerate(codes, 1)]
+    shared = {0: 0, IGNORED: -1, UNLABELLED: -1}
+    numbers = [shared.get(code, n) for n, code in enumerate(codes, 1)]
     return np.array(numbers, np.intp)[indices]
 
 
