@@ -7,21 +7,30 @@ import json
 import math
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import fedids
 from command import FEDIDS, run
 from fedids.detection.verdicts import predict
 from fedids.models.model_file import load_model
 from fedids_client.ledger_files import Book
 from fedids_server import checkpoint
 from fedids_server.settings import CoordinatorSettings
+from following.processes import until
 
 STORED = Path(__file__).with_name("stored")
 FLOWS = np.array([[80, 5e4, 6, 5, 900, 4000], [80, 5.1e4, 6, 5, 900, 4000], [22, 3, 1, 0, 0, 0]], np.float32)
+BEHAVIOUR = STORED / "behaviour-2.safetensors"
+IMPATIENT = (
+    "from fedids.flows.io.pairing import waiting; waiting.PATIENCE_SECONDS = 0; "
+    "from fedids_cli.main import main; main()"
+)
+"""The command, without its wait for the other half of each one-way record."""
 VERDICTS = {
     "gat-1": "bbbabbbabbbbbbbbbbbbbbbbbbbababbababbbbbbbbbabbabbaababbbabbbbbbbbbbabbbbbbbaabbbbabbbbbbbabbbbbbbbb",
     "open-site-1/model": (
@@ -52,6 +61,14 @@ def first_flows(count):
 def flows(tmp_path):
     (tmp_path / "flows.csv").write_bytes(first_flows(100))
     return tmp_path / "flows.csv"
+
+
+@pytest.fixture
+def netflow(tmp_path):
+    """An office's one-way records: five hosts poll for updates, one of them beacons, and another host scans."""
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/netflow.csv").write_bytes(gzip.decompress((STORED / "netflow-2.csv.gz").read_bytes()))
+    return tmp_path / "logs/netflow.csv"
 
 
 @pytest.mark.parametrize(
@@ -152,6 +169,43 @@ def test_following_resumes_at_the_stored_place(tmp_path, monkeypatch):
             time.sleep(0.05)
         follower.terminate()
     assert [int(row["row"]) for row in table(out.read_text())] == list(range(101, 121))
+
+
+def test_a_stored_behaviour_model_gives_its_verdicts_and_keeps_its_normal_destinations(netflow):
+    model = fedids.load(BEHAVIOUR)
+    found = model.predict(netflow)
+    assert found["verdict"].value_counts().to_dict() == {"benign": 228, "c2": 94, "scan": 60}
+    assert found["score"][[0, 100, 300]].tolist() == pytest.approx([0.00262, 0.0018, 0.00178], rel=0.01)
+    assert (model.export().predict(netflow)["verdict"] == "c2").sum() == 256
+    assert (model.trained.calibration.benign_flows, model.trained.card.held_out.certain) == (226, True)
+
+
+def test_following_resumes_with_the_stored_history_incidents_and_waiting_records(netflow, tmp_path):
+    """It was stopped between the two records of one of the beacon's connections, after the scan."""
+    state = Path(shutil.copy(STORED / "follow-2.state", tmp_path))
+    options = [BEHAVIOUR, netflow, "--format", "incidents"]
+    command = [sys.executable, "-c", IMPATIENT, "detect", *options, "--follow", "--state", state]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as follower:
+        try:
+            until(lambda: json.loads(state.read_bytes().partition(b"\n")[0])["log"]["offset"] == netflow.stat().st_size)
+        finally:
+            follower.terminate()
+        written, said = follower.communicate()
+    beacon, _ = map(json.loads, run("detect", *options).splitlines())
+    assert json.loads(written.splitlines()[-1]) == beacon | {"update": True}
+    assert said.splitlines()[1:] == ["32 of 116 flows look like attacks."]
+
+
+def test_stored_marks_label_and_silence_the_flows_that_they_did(netflow):
+    shutil.copy(STORED / "feedback-1.yaml", netflow.with_name("feedback.yaml"))
+    flows = fedids.read(netflow.parent).to_pandas().dropna(subset="label")
+    assert flows.groupby(["label", "dst_ip"]).size().to_dict() == {
+        ("benign", "185.7.7.7"): 94,
+        ("scan", "10.0.0.5"): 60,
+    }
+    assert fedids.load(BEHAVIOUR).incidents(netflow, suppress=STORED / "suppress-1.yaml")["verdict"].tolist() == [
+        "scan"
+    ]
 
 
 def test_new_results_have_every_key_of_stored_ones(tmp_path):

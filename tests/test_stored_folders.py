@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from command import FEDIDS, fedids, refusal
+from command import FEDIDS, refusal, run
 from deployment.federation import Process, free_port
 
 STORED = Path(__file__).with_name("stored")
@@ -34,12 +34,12 @@ def restored(tmp_path, monkeypatch):
 
 
 def facts(role, folder):
-    lines = fedids(role, "status", folder).stdout.splitlines()
+    lines = run(role, "status", folder).splitlines()
     return {label: text.strip() for label, _, text in (line.partition(":") for line in lines)}
 
 
 def status(role, folder):
-    return json.loads(fedids(role, "status", folder, "--json").stdout)
+    return json.loads(run(role, "status", folder, "--json"))
 
 
 def test_a_stored_private_site_remembers_what_it_spent():
@@ -70,6 +70,17 @@ def test_a_stored_site_keeps_its_key_its_pins_and_its_invite(folder, expected):
     assert facts("client", folder).items() >= (expected | INVITE).items()
 
 
+def test_a_stored_site_that_was_rolled_back_stays_held_and_can_take_the_newer_model():
+    newer = STORED / "behaviour-2.safetensors"
+    Path(OPEN_SITE, "earlier/2027-01-04-171616").mkdir(parents=True)
+    shutil.copy(newer, f"{OPEN_SITE}/earlier/2027-01-04-171616/model.safetensors")
+    stored = json.loads(Path(shutil.copy(STORED / "models-1.json", f"{OPEN_SITE}/models.json")).read_text())
+    found = status("client", OPEN_SITE)
+    assert (found["live_model"], found["passed_over"], found["held"]) == (*stored["taken"], stored["passed_over"], True)
+    run("client", "accept", OPEN_SITE)
+    assert Path(OPEN_SITE, "model.safetensors").read_bytes() == newer.read_bytes()
+
+
 def test_a_stored_coordinator_keeps_its_authority_and_admits_the_same_sites():
     assert facts("server", COORDINATOR).items() >= INVITE.items()
     found = status("server", COORDINATOR)
@@ -78,7 +89,7 @@ def test_a_stored_coordinator_keeps_its_authority_and_admits_the_same_sites():
 
 
 def test_a_stored_coordinator_renews_its_certificate_under_the_old_invite():
-    assert "Sites need do nothing." in fedids("server", "renew", COORDINATOR).stdout
+    assert "Sites need do nothing." in run("server", "renew", COORDINATOR)
     assert Path(COORDINATOR, "server.pem").read_bytes() != (STORED / COORDINATOR / "server.pem").read_bytes()
     assert facts("server", COORDINATOR).items() >= INVITE.items()
 
@@ -86,18 +97,18 @@ def test_a_stored_coordinator_renews_its_certificate_under_the_old_invite():
 def test_a_new_site_inherits_what_a_stored_one_spent_and_new_flows_get_a_new_budget():
     spent = status("client", PRIVATE_SITE)["privacy"]["epsilon_spent"]
     options = ["--name", "again", "--invite", f"{COORDINATOR}/invite.yaml", "--data", "flows-1.csv.gz"]
-    fedids("client", "init", "again", *options, "--epsilon-limit", 3)
+    run("client", "init", "again", *options, "--epsilon-limit", 3)
     assert status("client", "again")["privacy"]["epsilon_spent"] == pytest.approx(spent)
-    fedids("data", "synth", "--rows", 200, "--seed", 99, "--out", "flows-1.csv.gz")
+    run("data", "synth", "--rows", 200, "--seed", 99, "--out", "flows-1.csv.gz")
     assert status("client", PRIVATE_SITE)["privacy"]["share_left"] == 1
 
 
 def test_stored_sites_train_again_and_keep_their_models():
     shutil.rmtree(COORDINATOR)  # its authority is valid for certain dates only
-    fedids("server", "init", COORDINATOR, "--address", f"127.0.0.1:{free_port()}")
+    run("server", "init", COORDINATOR, "--address", f"127.0.0.1:{free_port()}")
     for site, name in ((PRIVATE_SITE, "acme"), (OPEN_SITE, "globex")):
         shutil.copy(f"{COORDINATOR}/invite.yaml", site)
-        fedids("server", "admit", COORDINATOR, f"{site}/{name}.pub")
+        run("server", "admit", COORDINATOR, f"{site}/{name}.pub")
     options = ["--init", f"{PRIVATE_SITE}/model.safetensors", "--epsilon", 2, "--rounds", 100, "--out", "run"]
     processes = [Process(Path("server.log"), FEDIDS, "server", "run", COORDINATOR, *options)]
     processes += [Process(Path(f"{site}.log"), FEDIDS, "client", "run", site) for site in (PRIVATE_SITE, OPEN_SITE)]

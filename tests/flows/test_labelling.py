@@ -125,14 +125,15 @@ def test_the_form_of_times_holds_for_reading_and_for_periods_alike(tmp_path, in_
     form = "%d/%m/%Y %H:%M"
     config = write(tmp_path, f"columns: {columns}\n" + (f"time_format: '{form}'" if in_config else ""), "run.yaml")
     rows = [
-        [80, 1, 1, 9, 9, "198.51.100.9", "10.0.0.5", f"{day} 09:10", f"{day} 09:11"]
+        ["80", "1", "1", "9", "9", "198.51.100.9", "10.0.0.5", f"{day} 09:10", f"{day} 09:11"]
         for day in ("01/05/2024", "05/01/2024")
     ]
     options = ["--rules", EXERCISE, "--config", config, "--timezone", "Europe/Paris"]
     options += [] if in_config else ["--time-format", form]
     out, _ = label(tmp_path, text([["p", "a", "b", "c", "d", "s", "t", "from", "to"], *rows]), *options)
-    assert names(read(out)) == ["portscan", "benign"]
-    assert read(out).values[:, 1].tolist() == [60e6, 60e6]
+    flows = read(out, schema="basic")
+    assert names(flows) == ["attack", "benign"]
+    assert flows.values[:, 1].tolist() == [60e6, 60e6]
 
 
 def test_the_config_of_a_behaviour_run_labels_as_any_other(tmp_path):
