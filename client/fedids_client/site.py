@@ -9,6 +9,7 @@ import torch
 
 from fedids.federation import messages
 from fedids.federation.messages import ErrorCode, JoinReply, Plan, Receipt, Refusal, Request, TrainRequest
+from fedids.federation.shares import SMALLEST_BATCH
 from fedids.tasks.flows import FlowTask
 from fedids.training.optimiser import State, learning_rates
 from fedids.training.trainer import Task, Trainer
@@ -57,16 +58,18 @@ class Site:
 
     def train(self, request: TrainRequest, start: State) -> State:
         training, trainer = request.plan.training, self.trainer(request.plan)
+        stride = _stride(request)
+        steps = training.local_steps // stride
         if training.epsilon:
             assert self.privacy and isinstance(self.task, FlowTask)
             gradients = self.privacy.gradients(request, trainer, self.task.flows, self.random(request))
         elif self.task:
-            gradients = trainer.gradients(self.task, training.local_steps, request.batch, self.random(request))
+            gradients = trainer.gradients(self.task, steps, request.batch, self.random(request))
         else:  # none is of the run's classes, which a failure would show
-            gradients = (torch.zeros_like(trainer.weights) for _ in range(training.local_steps))
+            gradients = (torch.zeros_like(trainer.weights) for _ in range(steps))
         gradients = request.plan.local_rule.adjust(gradients, trainer.weights, start.weights, training)
         rates = learning_rates(training, request.round)
-        return trainer.train(start, gradients, rates, training.weight_decay, request.round)
+        return trainer.train(start, gradients, rates, training.weight_decay, request.round, stride)
 
     def random(self, request: TrainRequest) -> np.random.Generator:
         """What draws the batches that get no noise."""
@@ -92,3 +95,10 @@ class Site:
         if getattr(_thread, "key", None) != key:
             _thread.trainer, _thread.key = Trainer(plan.spec.build().to(key[1])), key
         return _thread.trainer
+
+
+def _stride(request: TrainRequest) -> int:
+    """A small site takes its steps two at a time, where the coordinator's momentum has left them short enough."""
+    training = request.plan.training
+    small = request.batch <= SMALLEST_BATCH and not training.epsilon
+    return 2 if small and training.server_momentum >= 0.5 and training.local_steps % 2 == 0 else 1

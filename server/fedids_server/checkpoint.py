@@ -20,6 +20,7 @@ FORMAT = 2
 _MAY_CHANGE = {"test", "device", "out", *Waiting.model_fields}
 _SETS_DEFAULTS = ("model", "epsilon")
 """These are named first, since a user who changes one has changed settings that they never gave."""
+_OTHER_DEFAULTS_IN_1 = {"width", "rounds", "local_steps"}
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,10 @@ def load(path: Path, settings: CoordinatorSettings) -> tuple[Plan, Progress] | N
     """The unfinished run, if there is one. It must have been started with these settings."""
     if not path.exists():
         return None
-    before, plan, progress = _read(path)
+    version, before, plan, progress = _read(path)
     now = _binding(settings)
+    if version == 1:
+        before |= {key: now[key] for key in _OTHER_DEFAULTS_IN_1 - settings.model_fields_set}
     if differing := [key for key in now if before.get(key, now[key]) != now[key]]:
         key = next((key for key in _SETS_DEFAULTS if key in differing), differing[0])
         raise UserError(
@@ -52,7 +55,7 @@ def load(path: Path, settings: CoordinatorSettings) -> tuple[Plan, Progress] | N
 
 def warn_of_discarding(path: Path) -> None:
     with suppress(UserError):  # there is none, or it is damaged
-        log.warning("--restart %s", _cost_of_discarding(*_read(path)[1:]))
+        log.warning("--restart %s", _cost_of_discarding(*_read(path)[2:]))
 
 
 def _cost_of_discarding(plan: Plan, progress: Progress) -> str:
@@ -65,7 +68,7 @@ def _cost_of_discarding(plan: Plan, progress: Progress) -> str:
     )
 
 
-def _read(path: Path) -> tuple[dict[str, Any], Plan, Progress]:
+def _read(path: Path) -> tuple[int, dict[str, Any], Plan, Progress]:
     try:
         tensors, described = tensor_file.read(path)
         if described["format"] > FORMAT:
@@ -74,7 +77,7 @@ def _read(path: Path) -> tuple[dict[str, Any], Plan, Progress]:
         if described["format"] == 1:
             _migrate(described)
         progress = Progress(State(**tensors), **described["progress"])
-        return dict(described["settings"]), Plan.model_validate(described["plan"]), progress
+        return described["format"], dict(described["settings"]), Plan.model_validate(described["plan"]), progress
     except (FileNotFoundError, KeyError, TypeError, ValueError):
         raise UserError(
             f"{path} is damaged: add --restart, to begin again from round 1. Privacy that was spent stays spent."

@@ -97,7 +97,8 @@ class ServerRun:
         self._settings = settings_for(settings, self._earlier)
         if self._unfinished:
             plan = self._unfinished[0]
-            self._settings = self._settings.in_schema(plan.flow_spec.schema_name).changed(**plan.training.model_dump())
+            planned = plan.training.model_dump() | plan.flow_spec.architecture.model_dump()
+            self._settings = self._settings.in_schema(plan.flow_spec.schema_name).changed(**planned)
         self._reading = reading_for(settings, self._earlier)
         if self._unfinished:
             self._reading = self._unfinished[0].spec.reading(self._reading)

@@ -174,7 +174,9 @@ class _Runner:
             others = {name: start_federated(name, each) for name, each in _variants(settings).items()}
             runs |= {name: job.result().scored for name, job in others.items()}
             # One site has nobody to drift from, so it needs no strategy but plain Adam, which the default then is.
-            single = settings.changed(hostile=0, strategy="synced-adam", epsilon=None, secure_aggregation=False)
+            single = settings.changed(
+                hostile=0, strategy="synced-adam", server_momentum=0, epsilon=None, secure_aggregation=False
+            )
             everything = {"all sites": concatenate(list(division.sites.values()))}
             singles = {"centralised": single}
             singles |= {f"centralised {model}": single.changed(model=model) for model in settings.further("model")}

@@ -57,6 +57,10 @@ class SimulationSettings(RunSettings):
             defaults["split"] = "by-network"
         return defaults
 
+    @classmethod
+    def _takes_long_rounds(cls, given: Mapping[str, Any]) -> bool:
+        return bool(given.get("data")) and super()._takes_long_rounds(given)
+
     def as_demo(self, *, compare: bool) -> Self:
         """Without data, `by-network` takes the synthetic networks, and so does a `compare` that needs no one pool."""
         if self.data or self.schema_name or self.init:

@@ -22,6 +22,8 @@ class ModelEntry:
     """Its further differences in a private run. None if it can't train privately, as one flow affects others."""
     for_behaviour: str | None = None
     """The class that takes its place in the `behaviour` schema, where a flow brings its own neighbours."""
+    long_rounds: bool = False
+    """Whether it has been shown to learn as well from fewer and longer rounds, which are then its default."""
 
     def network_class(self, *, behaviour: bool = False) -> "type[Network]":
         network = (self.for_behaviour if behaviour else None) or self.network
@@ -35,7 +37,10 @@ _SEQUENCE = ({"width": 48, "rounds": 150}, _PRIVATE_SEQUENCE)
 
 _BUILT_IN = {
     "gat": ModelEntry(
-        "fedids.models.gat:Gat", private=_PRIVATE | {"anchors": 12}, for_behaviour="fedids.models.history:HistoryGat"
+        "fedids.models.gat:Gat",
+        private=_PRIVATE | {"anchors": 12},
+        for_behaviour="fedids.models.history:HistoryGat",
+        long_rounds=True,
     ),
     "cnn-bilstm": ModelEntry(
         "fedids.models.cnn_bilstm:CnnBiLstm", *_SEQUENCE, for_behaviour="fedids.models.history:HistoryCnnBiLstm"

@@ -16,9 +16,11 @@ from fedids.models.privacy_statement import DEFAULT_DELTA
 from fedids.training.strategies import STRATEGIES
 
 NEEDS_EVERY_FLOW = "its scaling, batch statistics, class balance, graph and early stopping look at all flows together"
+STARTER_WIDTH = 96
+_FEW_ROUNDS, _MOST_MERGED = 50, 4
 _FROM_THE_STARTER: dict[str, Any] = {"rounds": 100, "learning_rate": 0.003}
 _PRIVATE_BEHAVIOUR: dict[str, Any] = {"anchors": 0, "learning_rate": 0.01}
-_PRIVATELY_FROM_THE_STARTER: dict[str, Any] = {"width": Architecture().width, "learning_rate": 0.002}
+_PRIVATELY_FROM_THE_STARTER: dict[str, Any] = {"width": STARTER_WIDTH, "learning_rate": 0.002}
 
 
 class Training(Strict):
@@ -35,7 +37,7 @@ class Training(Strict):
     weight_decay: float = Field(0.05, ge=0, le=1)
     proximal_mu: float = Field(0.01, ge=0, le=100)
     server_learning_rate: float = Field(0.02, gt=0, le=10)
-    server_momentum: float = Field(0, ge=0, le=0.99)
+    server_momentum: float = Field(0.0, ge=0, le=0.99)
     seed: int = Field(0, ge=0, lt=2**32)
     epsilon: float | None = Field(None, ge=0.05, le=1000)
     delta: float = Field(DEFAULT_DELTA, ge=1e-15, lt=1)
@@ -60,12 +62,28 @@ class RunSettings(ReadOptions, Architecture, Training, Loadable):
 
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        defaults = cls._in_short_rounds(given)
+        return defaults | _long_rounds(given, defaults) if cls._takes_long_rounds(given) else defaults
+
+    @classmethod
+    def _takes_long_rounds(cls, given: Mapping[str, Any]) -> bool:
+        entry = cls._entry_for(_word(given, "model", "gat"))
+        return (
+            bool(entry and entry.long_rounds)
+            and _word(given, "strategy", "synced-adam") == "synced-adam"
+            and _word(given, "schema") != BEHAVIOUR.name
+            and "local_steps" not in given
+        )
+
+    @classmethod
+    def _in_short_rounds(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """Nobody chose the encoding of a table's own features, and a model takes longer to learn from it."""
-        schema, model = (str(given.get(key, "gat")).strip().lower() for key in ("schema", "model"))
+        schema, model = _word(given, "schema"), _word(given, "model", "gat")
         if schema == BEHAVIOUR.name and given.get("epsilon"):
             from_starter = _PRIVATELY_FROM_THE_STARTER if model == "gat" else {}
             return super().defaults_for(given) | _PRIVATE_BEHAVIOUR | from_starter
-        by_schema = {OWN: {"rounds": 400}, BEHAVIOUR.name: _FROM_THE_STARTER if model == "gat" else {}}
+        in_behaviour = {"width": STARTER_WIDTH} | (_FROM_THE_STARTER if model == "gat" else {})
+        by_schema = {OWN: {"rounds": 400}, BEHAVIOUR.name: in_behaviour}
         return by_schema.get(schema, {}) | super().defaults_for(given)
 
     def in_schema(self, name: str) -> Self:
@@ -96,3 +114,20 @@ class RunSettings(ReadOptions, Architecture, Training, Loadable):
                 "others, which breaks the guarantee. Use gat with anchors above 0, as is its private default"
             )
         return self
+
+
+def _word(given: Mapping[str, Any], key: str, default: str = "") -> str:
+    return str(given.get(key, default)).strip().lower()
+
+
+def _long_rounds(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """The same steps in fewer rounds, each of which does the work of up to `_MOST_MERGED` short ones.
+
+    The momentum leaves sites as far to go in a round as in a short one. Under noise it does harm.
+    """
+    rounds, steps = (defaults.get(key, Training.model_fields[key].default) for key in ("rounds", "local_steps"))
+    fewer = max(_FEW_ROUNDS, rounds // _MOST_MERGED)
+    asked = int(given["rounds"]) if _word(given, "rounds").isdecimal() else fewer
+    merged = min(max(round(rounds / max(asked, 1)), 1), _MOST_MERGED)
+    momentum = 0.0 if given.get("epsilon") else 1 - 1 / merged
+    return {"rounds": fewer, "local_steps": steps * merged, "server_momentum": momentum}

@@ -34,9 +34,20 @@ class Trainer:
             yield torch.cat([part.reshape(-1) for part in parts])
 
     def train(
-        self, start: State, gradients: Iterable[Tensor], rates: Sequence[float], decay: float, round: int
+        self,
+        start: State,
+        gradients: Iterable[Tensor],
+        rates: Sequence[float],
+        decay: float,
+        round: int,
+        stride: int = 1,
     ) -> State:
-        """Take a step at each rate. `gradients` is lazy: each is taken at the weights of its step."""
+        """Take a step at each rate. `gradients` is lazy: each is taken at the weights of its step.
+
+        With a `stride`, one step stands for that many: it goes as far as they would, and its moments forget as much.
+        """
+        rates = [sum(rates[n : n + stride]) for n in range(0, len(rates), stride)]
+        betas = self._betas[0] ** stride, self._betas[1] ** stride
         weights = self.weights.copy_(start.weights)
         if start.moments is None:
             moments, done = weights.new_zeros(2, len(weights)), 0
@@ -44,6 +55,6 @@ class Trainer:
             moments, done = start.moments.to(weights.device, copy=True), (round - 1) * len(rates)
         self.model.train()
         for step, (rate, gradient) in enumerate(zip(rates, gradients, strict=True), done + 1):
-            adam_step(weights, moments, gradient, step=step, rate=rate, decay=decay, betas=self._betas)
+            adam_step(weights, moments, gradient, step=step, rate=rate, decay=decay, betas=betas)
         self.model.eval()
         return State(weights.to("cpu", copy=True), None if start.moments is None else moments.cpu())
