@@ -23,7 +23,7 @@ from scipy import stats
 
 from fedids.base.devices import choose_device
 from fedids.federation.flower.identity import start_local_run
-from fedids.federation.messages import TRAIN, Plan, TrainRequest, pack, read_state
+from fedids.federation.messages import TRAIN, Plan, TrainRequest, pack, read_update
 from fedids.flows.options import ReadOptions
 from fedids.flows.table import Flows
 from fedids.models.architecture import Architecture
@@ -62,7 +62,7 @@ class Attack:
         request = TrainRequest(plan=Plan(spec=spec, training=settings.part(Training)), round=1, batch=32)
         start = State(detector.weights(), torch.zeros(2, len(detector.weights())))
         reply = client_app(site)(Message(pack(request, start), 2, TRAIN), Context(1, 2, {}, RecordDict(), {}))
-        return read_state(reply, len(start.weights), moments=True).moments[0].double()
+        return read_update(reply, start).moments[0].double()
 
     def right_guesses(self, epsilon: float, guesses: int) -> int:
         """It says whichever of the two gradients that its copy gives is nearer."""

@@ -13,8 +13,8 @@ from fedids_client.partner import Partner
 FOLDER = Path(sys.argv[-1])
 SPOILED = {
     "not finite": lambda state: State(state.weights * torch.nan, state.moments),
-    "misshapen": lambda state: State(state.weights[1:], state.moments),
-    "oversized": lambda state: State(state.weights.repeat(100), state.moments),
+    "misshapen": lambda state: State(state.weights, state.moments[:, 1:]),
+    "oversized": lambda state: State(state.weights, state.moments.repeat(1, 200)),
     "negative moment": lambda state: State(state.weights, -state.moments),
     "crash": lambda state: float("secret-path"),
 }

@@ -31,7 +31,7 @@ from fedids.federation.messages import (
     pack,
     read_body,
     read_name,
-    read_state,
+    read_update,
 )
 from fedids.federation.status import read_status
 from fedids.models.model_file import load_model
@@ -138,7 +138,7 @@ def ask(site, kind, content=None, **context):
 def update_of(site, **context):
     start = start_of(PLAN)
     reply = ask(site, TRAIN, pack(TrainRequest(plan=PLAN, round=1, batch=32), start), **context)
-    return read_state(reply, len(start.weights), moments=True).weights
+    return read_update(reply, start).weights
 
 
 class Nodes(InProcessGrid):

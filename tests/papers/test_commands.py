@@ -68,7 +68,7 @@ def test_the_terminal_and_the_page_tell_the_same(compared):
 def test_each_model_takes_its_own_defaults_and_the_users_choices():
     settings = SimulationSettings.load(None, {"model": "cnn-bilstm,gat", "rounds": 150, "data": "flows.csv"})
     gat = settings.changed(model="gat")
-    assert (settings.width, gat.width, gat.rounds) == (48, 96, 150)
+    assert (settings.width, gat.width, gat.rounds) == (48, 64, 150)
 
 
 def test_a_faulty_model_in_a_list_is_refused_before_any_training():

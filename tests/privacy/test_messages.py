@@ -22,6 +22,9 @@ from fedids_sim.settings import SimulationSettings
 from fedids_sim.synthetic import write_synthetic
 from privacy.asking import Asked, plan, start_of
 
+RANDOM_WORDS = 55
+"""Changes that are read from random words are even over ±128, with a median size of 64."""
+
 
 def visible(reply):
     return (reply.error.code, reply.error.reason) if reply.has_error() else reply.content.object_id
@@ -54,8 +57,7 @@ def test_in_a_private_run_every_site_adds_the_noise_that_it_claims_and_sends_no_
     asked, private = Asked(folder), plan(epsilon=1, local_steps=1)
     replies = [asked.train(private) for _ in range(2)]
     spending = read_body(replies[1], messages.Receipt).spending
-    size = len(start_of(private).weights)
-    first, second = (messages.read_state(reply, size, moments=True).moments[0] / 0.1 for reply in replies)
+    first, second = (messages.read_update(reply, start_of(private)).moments[0] / 0.1 for reply in replies)
     noise = (first - second).std() / 2**0.5 * spending.sample_rate * asked.join_reply(private).size
     assert float(noise) == pytest.approx(spending.noise_multiplier, rel=0.03)
     assert (spending.steps, asked.join_reply(private).size) == (2, 1500)
@@ -95,21 +97,29 @@ def test_a_site_trains_on_what_its_files_held_when_it_started(tmp_path):
 
 
 @pytest.mark.parametrize("sizes", [(1, 1), (3, 10**12), (1, 50, 10**9, 10**9), tuple(range(1, 21))], ids=len)
-def test_masks_cancel_to_the_plain_sum_at_any_size_and_hide_each_part(sizes):
+@pytest.mark.parametrize("moments", [True, False])
+def test_masks_cancel_to_the_plain_sum_at_any_size_and_hide_each_part(sizes, moments):
     torch.manual_seed(0)
     identity, keys = ec.generate_private_key(ec.SECP384R1()), [x25519.X25519PrivateKey.generate() for _ in sizes]
     roster = [KeyShare.signed(f"site-{n}", size, keys[n], identity) for n, size in enumerate(sizes)]
-    start, weights = State(torch.randn(2000), torch.zeros(2, 2000)), shares(sizes)
-    updates = [State(start.weights + torch.randn(2000), torch.rand(2, 2000) * 1e-9) for _ in sizes]
+    start, weights = State(torch.randn(4001), torch.zeros(2, 4001) if moments else None), shares(sizes)
+    updates = [
+        State(start.weights + torch.randn(4001), torch.stack([torch.randn(4001) * 1e-3, torch.rand(4001) * 1e-9]))
+        if moments
+        else State(start.weights + torch.randn(4001))
+        for _ in sizes
+    ]
     masked = [
         mask(update, start, share=share, key=key, own=key_share, roster=roster, nonce=b"")
         for update, share, key, key_share in zip(updates, weights, keys, roster, strict=True)
     ]
     mean = unmask(sum(masked), start)
     assert (mean.weights - sum(w * u.weights for w, u in zip(weights, updates, strict=True))).abs().max() < 1e-5
-    assert (mean.moments - sum(w * u.moments for w, u in zip(weights, updates, strict=True))).abs().max() < 1e-14
+    if moments:
+        errors = (mean.moments - sum(w * u.moments for w, u in zip(weights, updates, strict=True))).abs().amax(1)
+        assert errors[0] < len(sizes) * 2**-24 and errors[1] < 1e-14
     assert np.unpackbits(masked[0].view(np.uint8)).reshape(-1, 64).mean(0) == pytest.approx(0.5, abs=0.04)
-    assert unmask(sum(masked[1:]), start).weights.abs().median() > 100
+    assert unmask(sum(masked[1:]), start).weights.abs().median() > RANDOM_WORDS
 
 
 def test_a_partner_that_copies_anothers_key_cancels_no_mask():
@@ -216,7 +226,7 @@ def test_masks_cancel_only_if_all_were_told_the_same(partners):
         told = {"plan": masked, "roster": roster, "round": round}
         replies = [asked[0].train(**told | lie), *(each.train(**told) for each in asked[1:])]
         mean = unmask(sum(messages.read_masked(reply, masked_length(start)) for reply in replies), start)
-        assert bool((mean.weights - start.weights).abs().median() > 100) == bool(lie)
+        assert bool((mean.weights - start.weights).abs().median() > RANDOM_WORDS) == bool(lie)
 
 
 @pytest.mark.parametrize("strategy", ["synced-adam", "fedadam"])

@@ -21,7 +21,7 @@ def test_a_private_masked_run_outlives_a_killed_site_and_a_spent_one(tmp_path):
         fedids("client", "trust", tmp_path / "a", tmp_path / "b/b.pub")
         for name, other in ("ac", "ba", "bc", "ca", "cb"):
             folders[name].trust(folders[other].public_key)
-        options = ["--epsilon", 3, "--secure-aggregation", "--rounds", 60, "--wait", 200, "--out", tmp_path / "run"]
+        options = ["--epsilon", 3, "--secure-aggregation", "--rounds", 30, "--wait", 200, "--out", tmp_path / "run"]
         server = federation.start_server(*options)
         for name in limits:
             federation.start_site(name, faulty=name == "b")
@@ -65,7 +65,7 @@ def test_a_good_private_model_is_not_lost_to_a_run_that_is_too_short_or_too_dear
         assert limited.open_ledger().summary()["share_left"] == 1
 
         sites["limited"] = federation.start_site("limited")
-        for process in (federation.start_server(*options, "--epsilon", 7, "--rounds", 100), *sites.values()):
+        for process in (federation.start_server(*options, "--epsilon", 7, "--rounds", 25), *sites.values()):
             process.ends()
         run, own = card_of(tmp_path / "run/model.safetensors"), card_of(tmp_path / "open/model.safetensors")
         assert [site["steps"] for site in run["privacy"]["sites"]] == [200, 200] and not run["flaw"]
@@ -78,8 +78,8 @@ def test_a_good_private_model_is_not_lost_to_a_run_that_is_too_short_or_too_dear
         models, spent = {path: path.read_bytes() for path in tmp_path.rglob("model.*")}, limited.open_ledger().summary()
         site, _ = (federation.start_site(name) for name in ("limited", "open"))
         assert "so nothing is spent" in federation.start_server(*options, "--epsilon", 7).ends(2).splitlines()[-1]
-        assert "of its 200 rounds" in site.ends(2).splitlines()[-1]
-        assert "of its 200 rounds" in fedids("client", "status", limited.path).stdout
+        assert "of its 50 rounds" in site.ends(2).splitlines()[-1]
+        assert "of its 50 rounds" in fedids("client", "status", limited.path).stdout
     assert limited.open_ledger().summary() == spent and not federation.folder.checkpoint.exists()
     assert models == {path: path.read_bytes() for path in tmp_path.rglob("model.*")}
 

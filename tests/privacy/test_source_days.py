@@ -11,7 +11,7 @@ import torch
 from deployment.federation import Federation
 from fedids.base.errors import UserError
 from fedids.base.progress import Bars
-from fedids.federation.messages import ErrorCode, Offer, Receipt, read_body, read_state
+from fedids.federation.messages import ErrorCode, Offer, Receipt, read_body, read_update
 from fedids.flows.behaviour.schema import BEHAVIOUR, COLUMNS
 from fedids.flows.io.reader import read_flows, stream_flows
 from fedids.flows.options import ReadOptions
@@ -102,7 +102,7 @@ def test_a_private_plan_needs_a_daily_history(tmp_path, limit):
 def test_a_site_adds_the_noise_that_it_claims_and_little_of_it_when_its_hosts_are_few(tmp_path):
     asked, each = Asked(site_with(tmp_path, network())), in_behaviour(epsilon=1, local_steps=1)
     replies, size = [asked.train(each) for _ in range(2)], len(start_of(each).weights)
-    first, second = (read_state(reply, size, moments=True).moments[0] / 0.1 for reply in replies)
+    first, second = (read_update(reply, start_of(each)).moments[0] / 0.1 for reply in replies)
     spending = read_body(replies[0], Receipt).spending
     weight = own_weight(Noising(spending.noise_multiplier, spending.sample_rate), 100, size)
     noise = float((first - second).std()) / 2**0.5 * spending.sample_rate * 100

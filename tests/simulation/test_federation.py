@@ -165,5 +165,5 @@ def test_updates_and_moments_are_cut_to_a_multiple_of_the_median():
 
 
 def test_the_default_model_on_the_cic_sample_under_heavy_skew(real_data):
-    settings = SimulationSettings(data=real_data / "cic-ids2017/sample.csv.gz", split="by-attack", rounds=100)
+    settings = SimulationSettings(data=real_data / "cic-ids2017/sample.csv.gz", split="by-attack")
     assert run_experiment(settings, Bars(), compare=False).results["runs"]["federated"]["accuracy"] >= 0.9965

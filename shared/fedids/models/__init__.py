@@ -30,6 +30,7 @@ class ModelEntry:
         return pkgutil.resolve_name(network) if isinstance(network, str) else network
 
 
+_DENSE = {"width": 64}
 _PRIVATE = {"width": 64, "rounds": 200, "local_steps": 2, "learning_rate": 0.04, "weight_decay": 0.0}
 _PRIVATE_SEQUENCE = _PRIVATE | {"width": 32, "sample_rate": 0.03, "local_steps": 3, "learning_rate": 0.015}
 _SEQUENCE = ({"width": 48, "rounds": 150}, _PRIVATE_SEQUENCE)
@@ -38,14 +39,18 @@ _SEQUENCE = ({"width": 48, "rounds": 150}, _PRIVATE_SEQUENCE)
 _BUILT_IN = {
     "gat": ModelEntry(
         "fedids.models.gat:Gat",
+        _DENSE,
         private=_PRIVATE | {"anchors": 12},
         for_behaviour="fedids.models.history:HistoryGat",
         long_rounds=True,
     ),
     "cnn-bilstm": ModelEntry(
-        "fedids.models.cnn_bilstm:CnnBiLstm", *_SEQUENCE, for_behaviour="fedids.models.history:HistoryCnnBiLstm"
+        "fedids.models.cnn_bilstm:CnnBiLstm",
+        *_SEQUENCE,
+        for_behaviour="fedids.models.history:HistoryCnnBiLstm",
+        long_rounds=True,
     ),
-    "mlp": ModelEntry("fedids.models.mlp:Mlp", private=_PRIVATE),
+    "mlp": ModelEntry("fedids.models.mlp:Mlp", _DENSE, _PRIVATE, long_rounds=True),
     "gcn": ModelEntry("fedids.models.gcn:Gcn"),
     "sage": ModelEntry("fedids.models.sage:Sage"),
     "cnn-lstm-dnn": ModelEntry("fedids.models.cnn_lstm_dnn:CnnLstmDnn", *_SEQUENCE),

@@ -15,7 +15,7 @@ class Architecture(Strict):
 
     model: str = Field("gat", pattern=NAME)
     """Reading a plan or a model file imports no plug-in. That waits until the model is allowed, and is built."""
-    width: int = Field(64, ge=8, le=1024, multiple_of=4)
+    width: int = Field(96, ge=8, le=1024, multiple_of=4)
     layers: int = Field(1, ge=1, le=8)
     heads: int = Field(4, ge=1, le=16)
     neighbours: int = Field(5, ge=1, le=64)

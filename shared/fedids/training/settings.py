@@ -16,11 +16,14 @@ from fedids.models.privacy_statement import DEFAULT_DELTA
 from fedids.training.strategies import STRATEGIES
 
 NEEDS_EVERY_FLOW = "its scaling, batch statistics, class balance, graph and early stopping look at all flows together"
-STARTER_WIDTH = 96
+_STARTER_WIDTH = 96
 _FEW_ROUNDS, _MOST_MERGED = 50, 4
-_FROM_THE_STARTER: dict[str, Any] = {"rounds": 100, "learning_rate": 0.003}
+_IN_BEHAVIOUR: dict[str, dict[str, Any]] = {
+    "gat": {"width": _STARTER_WIDTH, "rounds": 100, "learning_rate": 0.003},
+    "mlp": {"width": _STARTER_WIDTH},
+}
 _PRIVATE_BEHAVIOUR: dict[str, Any] = {"anchors": 0, "learning_rate": 0.01}
-_PRIVATELY_FROM_THE_STARTER: dict[str, Any] = {"width": STARTER_WIDTH, "learning_rate": 0.002}
+_PRIVATELY_FROM_THE_STARTER: dict[str, Any] = {"width": _STARTER_WIDTH, "learning_rate": 0.002}
 
 
 class Training(Strict):
@@ -79,12 +82,12 @@ class RunSettings(ReadOptions, Architecture, Training, Loadable):
     def _in_short_rounds(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """Nobody chose the encoding of a table's own features, and a model takes longer to learn from it."""
         schema, model = _word(given, "schema"), _word(given, "model", "gat")
-        if schema == BEHAVIOUR.name and given.get("epsilon"):
-            from_starter = _PRIVATELY_FROM_THE_STARTER if model == "gat" else {}
-            return super().defaults_for(given) | _PRIVATE_BEHAVIOUR | from_starter
-        in_behaviour = {"width": STARTER_WIDTH} | (_FROM_THE_STARTER if model == "gat" else {})
-        by_schema = {OWN: {"rounds": 400}, BEHAVIOUR.name: in_behaviour}
-        return by_schema.get(schema, {}) | super().defaults_for(given)
+        defaults = super().defaults_for(given)
+        if schema != BEHAVIOUR.name:
+            return {"rounds": 400} | defaults if schema == OWN else defaults
+        if given.get("epsilon"):
+            return defaults | _PRIVATE_BEHAVIOUR | (_PRIVATELY_FROM_THE_STARTER if model == "gat" else {})
+        return defaults | _IN_BEHAVIOUR.get(model, {})
 
     def in_schema(self, name: str) -> Self:
         """Once the flows' schema is known. Only `behaviour` is ever found to have defaults of its own."""
