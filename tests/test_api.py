@@ -20,7 +20,7 @@ from fedids_sim.nodes.settings import AttackGraphSettings, HostSettings
 from fedids_sim.settings import SimulationSettings
 
 ROOT = Path(__file__).parents[1]
-QUICK = {"rounds": 10, "sites": 2, "progress": False}
+QUICK = {"rounds": 4, "sites": 2, "progress": False}
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_the_manuals_examples_run_and_print_nothing(path, page):
 
 
 def test_a_path_a_frame_their_parts_and_a_table_give_the_model_that_the_command_gives(path, frame, tmp_path):
-    command.run("simulate", "--data", path, "--rounds", 10, "--sites", 2, "--out", tmp_path)
+    command.run("simulate", "--data", path, "--rounds", 4, "--sites", 2, "--out", tmp_path)
     for data in (str(path), frame, [frame[:1000], frame[1000:]], fedids.read(frame)):
         fedids.simulate(data=data, **QUICK).model.save(tmp_path / "own")
         assert (tmp_path / "own").read_bytes() == (tmp_path / "model.safetensors").read_bytes()

@@ -1,5 +1,6 @@
 """A site: its flows, and what it does with them when a coordinator asks."""
 
+import math
 import threading
 import zlib
 from typing import TYPE_CHECKING
@@ -98,7 +99,8 @@ class Site:
 
 
 def _stride(request: TrainRequest) -> int:
-    """A small site takes its steps two at a time, where the coordinator's momentum has left them short enough."""
+    """The coordinator's momentum leaves steps short. A small site joins them, up to about half of a whole step."""
     training = request.plan.training
-    small = request.batch <= SMALLEST_BATCH and not training.epsilon
-    return 2 if small and training.server_momentum >= 0.5 and training.local_steps % 2 == 0 else 1
+    if request.batch > SMALLEST_BATCH or training.epsilon:
+        return 1
+    return math.gcd(training.local_steps, max(1, round(0.5 / (1 - training.server_momentum))))

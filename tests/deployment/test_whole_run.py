@@ -22,7 +22,7 @@ from fedids_sim.federation import federate
 from fedids_sim.settings import SimulationSettings
 from run_files import accuracy_of, typed_results
 
-ROUNDS = 30
+ROUNDS = 12
 KINDS = {"query.describe", "query.hello", "train", "evaluate", "query.finish"}
 
 
@@ -70,7 +70,7 @@ def test_the_model_is_the_one_that_a_simulation_of_the_same_sites_gives(run, mon
     deployed = load_model(run.root / "out/model.safetensors").detector
     simulated = Detector(deployed.spec).to(choose_device())
     with ThreadPoolExecutor(1) as pool:
-        federate(simulated, partitions, None, SimulationSettings(rounds=ROUNDS), pool, lambda progress: None)
+        federate(simulated, partitions, None, SimulationSettings(data="both", rounds=ROUNDS), pool, lambda progress: None)
     torch.testing.assert_close(deployed.weights(), simulated.weights())
 
 

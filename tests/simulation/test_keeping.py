@@ -16,7 +16,7 @@ from fedids.models.model_file import load_model
 from fedids_sim.dataset import load_dataset
 from fedids_sim.settings import SimulationSettings
 
-QUICK = ("--sites", 2, "--rounds", 15, "--model", "mlp")
+QUICK = ("--sites", 2, "--rounds", 5, "--model", "mlp")
 
 
 @pytest.fixture(autouse=True)

@@ -13,8 +13,8 @@ from command import run
 from fedids.reports.results_format import Results
 from run_files import accuracy_of, typed_results
 
-SMALL = {"model": "mlp", "sites": 2, "rounds": 12, "progress": False}
-QUICK = ("--model", "mlp", "--sites", 2, "--rounds", 12)
+SMALL = {"model": "mlp", "sites": 2, "rounds": 4, "progress": False}
+QUICK = ("--model", "mlp", "--sites", 2, "--rounds", 4)
 FORMULA = "=1+1, a.csv"
 
 

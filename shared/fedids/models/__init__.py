@@ -22,8 +22,8 @@ class ModelEntry:
     """Its further differences in a private run. None if it can't train privately, as one flow affects others."""
     for_behaviour: str | None = None
     """The class that takes its place in the `behaviour` schema, where a flow brings its own neighbours."""
-    long_rounds: bool = False
-    """Whether it has been shown to learn as well from fewer and longer rounds, which are then its default."""
+    long_rounds: Mapping[str, object] | None = None
+    """Its settings for fewer and longer rounds, if it has been shown to learn as well from those."""
 
     def network_class(self, *, behaviour: bool = False) -> "type[Network]":
         network = (self.for_behaviour if behaviour else None) or self.network
@@ -31,6 +31,7 @@ class ModelEntry:
 
 
 _DENSE = {"width": 64}
+_DENSE_LONG_ROUNDS = {"local_steps": 48, "learning_rate": 0.015}
 _PRIVATE = {"width": 64, "rounds": 200, "local_steps": 2, "learning_rate": 0.04, "weight_decay": 0.0}
 _PRIVATE_SEQUENCE = _PRIVATE | {"width": 32, "sample_rate": 0.03, "local_steps": 3, "learning_rate": 0.015}
 _SEQUENCE = ({"width": 48, "rounds": 150}, _PRIVATE_SEQUENCE)
@@ -42,15 +43,15 @@ _BUILT_IN = {
         _DENSE,
         private=_PRIVATE | {"anchors": 12},
         for_behaviour="fedids.models.history:HistoryGat",
-        long_rounds=True,
+        long_rounds=_DENSE_LONG_ROUNDS,
     ),
     "cnn-bilstm": ModelEntry(
         "fedids.models.cnn_bilstm:CnnBiLstm",
         *_SEQUENCE,
         for_behaviour="fedids.models.history:HistoryCnnBiLstm",
-        long_rounds=True,
+        long_rounds={"local_steps": 24},
     ),
-    "mlp": ModelEntry("fedids.models.mlp:Mlp", _DENSE, _PRIVATE, long_rounds=True),
+    "mlp": ModelEntry("fedids.models.mlp:Mlp", _DENSE, _PRIVATE, long_rounds=_DENSE_LONG_ROUNDS),
     "gcn": ModelEntry("fedids.models.gcn:Gcn"),
     "sage": ModelEntry("fedids.models.sage:Sage"),
     "cnn-lstm-dnn": ModelEntry("fedids.models.cnn_lstm_dnn:CnnLstmDnn", *_SEQUENCE),

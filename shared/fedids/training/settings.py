@@ -17,7 +17,7 @@ from fedids.training.strategies import STRATEGIES
 
 NEEDS_EVERY_FLOW = "its scaling, batch statistics, class balance, graph and early stopping look at all flows together"
 _STARTER_WIDTH = 96
-_FEW_ROUNDS, _MOST_MERGED = 50, 4
+_FEW_ROUNDS = 50
 _IN_BEHAVIOUR: dict[str, dict[str, Any]] = {
     "gat": {"width": _STARTER_WIDTH, "rounds": 100, "learning_rate": 0.003},
     "mlp": {"width": _STARTER_WIDTH},
@@ -65,18 +65,15 @@ class RunSettings(ReadOptions, Architecture, Training, Loadable):
 
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        defaults = cls._in_short_rounds(given)
-        return defaults | _long_rounds(given, defaults) if cls._takes_long_rounds(given) else defaults
+        defaults, entry = cls._in_short_rounds(given), cls._entry_for(_word(given, "model", "gat"))
+        if entry and entry.long_rounds and cls._takes_long_rounds(given):
+            return defaults | _lengthened(given, defaults, entry.long_rounds)
+        return defaults
 
     @classmethod
     def _takes_long_rounds(cls, given: Mapping[str, Any]) -> bool:
-        entry = cls._entry_for(_word(given, "model", "gat"))
-        return (
-            bool(entry and entry.long_rounds)
-            and _word(given, "strategy", "synced-adam") == "synced-adam"
-            and _word(given, "schema") != BEHAVIOUR.name
-            and "local_steps" not in given
-        )
+        synced = _word(given, "strategy", "synced-adam") == "synced-adam"
+        return synced and _word(given, "schema") != BEHAVIOUR.name and "local_steps" not in given
 
     @classmethod
     def _in_short_rounds(cls, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -123,14 +120,18 @@ def _word(given: Mapping[str, Any], key: str, default: str = "") -> str:
     return str(given.get(key, default)).strip().lower()
 
 
-def _long_rounds(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """The same steps in fewer rounds, each of which does the work of up to `_MOST_MERGED` short ones.
+def _lengthened(given: Mapping[str, Any], defaults: Mapping[str, Any], longest: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults for fewer and longer rounds. The more rounds are asked for, the shorter each is again.
 
-    The momentum leaves sites as far to go in a round as in a short one. Under noise it does harm.
+    The momentum leaves sites only as far to go in a long round as in a short one. Under noise it does harm, and so
+    would more steps in all.
     """
     rounds, steps = (defaults.get(key, Training.model_fields[key].default) for key in ("rounds", "local_steps"))
-    fewer = max(_FEW_ROUNDS, rounds // _MOST_MERGED)
+    private, fewer = bool(given.get("epsilon")), max(_FEW_ROUNDS, rounds // 4)
+    most = rounds // fewer if private else longest["local_steps"] // steps
     asked = int(given["rounds"]) if _word(given, "rounds").isdecimal() else fewer
-    merged = min(max(round(rounds / max(asked, 1)), 1), _MOST_MERGED)
-    momentum = 0.0 if given.get("epsilon") else 1 - 1 / merged
-    return {"rounds": fewer, "local_steps": steps * merged, "server_momentum": momentum}
+    times = min(most, most * fewer // max(asked, 1))
+    if times <= 1:
+        return {}
+    lengthened = {"rounds": fewer, "local_steps": times * steps}
+    return lengthened if private else {**longest, **lengthened, "server_momentum": 1 - 1 / times}
