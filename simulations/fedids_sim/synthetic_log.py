@@ -6,6 +6,7 @@ from ipaddress import IPv4Address, IPv4Network
 import numpy as np
 from numpy.typing import NDArray
 
+from fedids.flows.arrays import Words
 from fedids.flows.behaviour.events import MULTICAST, PRIVATE, PUBLIC, Events
 from fedids.flows.io.synthetic_mark import LOG_COLUMN
 from fedids.flows.protocols import estimate_payload
@@ -75,5 +76,6 @@ def _ip_bytes(events: Events, way: str, back: str) -> NDArray[np.int64]:
     """The payload, with the allowance for headers that a reader takes off."""
     plenty, ipv6 = np.full(len(events), 1e12), np.zeros(len(events), bool)
     packets, answers = (events[f"{each}_packets"].astype(np.float64) for each in (way, back))
-    headers = plenty - estimate_payload(plenty, packets, answers, _PROTOCOLS[events["protocol"]], ipv6, "ip")
+    protocols = Words(_PROTOCOLS.tolist(), events["protocol"].astype(np.int32))
+    headers = plenty - estimate_payload(plenty, packets, answers, protocols, ipv6, "ip")
     return (events[f"{way}_bytes"] + headers).astype(np.int64)

@@ -13,7 +13,7 @@ from fedids.detection.budgets import predictor_within
 from fedids.detection.calibration import calibrate
 from fedids.detection.verdicts import UNKNOWN, predict
 from fedids.models.calibration import tails
-from fedids.models.calibration.novelty import Embedder
+from fedids.models.embedder import Embedder
 from fedids.models.model_file import load_model
 
 

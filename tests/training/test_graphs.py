@@ -28,9 +28,12 @@ def test_identical_flows_are_each_others_neighbours():
     assert all(len(set(row)) == 6 for row in graph.tolist())
 
 
-def test_batches_get_graphs_of_their_own():
-    points = torch.randn(3, 50, 4, generator=torch.Generator().manual_seed(0))
-    assert torch.equal(nearest_neighbours(points, 5, 16), torch.stack([nearest_neighbours(p, 5, 16) for p in points]))
+@pytest.mark.parametrize("share", [0, 0.05, 0.5, 1])
+def test_flows_that_are_not_wanted_get_no_neighbours_and_the_rest_get_their_own(share):
+    random = torch.Generator().manual_seed(0)
+    points, wanted = torch.randn(150, 4, generator=random), torch.rand(150, generator=random) < share
+    whole, part = nearest_neighbours(points, 5, 32, 1.5), nearest_neighbours(points, 5, 32, 1.5, wanted)
+    assert torch.equal(part, torch.where(wanted[:, None], whole, whole[:, :1]))
 
 
 @pytest.mark.parametrize("alone", [0, 0.3, 0.95, 1])

@@ -234,7 +234,9 @@ class Model:
                     lambda new: Model(new)._predictor(unknown_budget, false_positive_budget),
                 )
                 with bookmarked(followed, out, state, others) as bookmark, metrics:
-                    alerts = Alerts(self.trained, predictor, style, bookmark.output, continued=bookmark.continued)
+                    alerts = Alerts(
+                        self.trained, predictor, style, bookmark.output, followed=True, continued=bookmark.continued
+                    )
                     follower.follow(followed, reading, alerts, bookmark, models, metrics)
             else:
                 with destination(out, paths, others) as file:

@@ -33,6 +33,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return product[: len(rows)].view(*x.shape[:-1], -1)
 
 
+def tile(x: Tensor, times: int) -> Tensor:
+    """Repeat the last dimension. If that is short, torch copies it number by number, and a product is quicker."""
+    return linear(x, torch.eye(x.shape[-1]).repeat(times, 1)) if _applies(x) else x.tile(times)
+
+
 def _elementwise(of_torch: Callable[[Tensor], Tensor], of_numpy: np.ufunc) -> Callable[[Tensor], Tensor]:
     return lambda x: torch.from_numpy(of_numpy(x.numpy())) if _applies(x) else of_torch(x)
 

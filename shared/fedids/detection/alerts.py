@@ -74,7 +74,14 @@ class Alerts:
     """Takes verdicts in order: suppresses, counts and groups them, writes what is shown, and watches for drift."""
 
     def __init__(
-        self, model: TrainedModel, predictor: Predictor, style: Style, file: BinaryIO, *, continued: bool = False
+        self,
+        model: TrainedModel,
+        predictor: Predictor,
+        style: Style,
+        file: BinaryIO,
+        *,
+        followed: bool = False,
+        continued: bool = False,
     ) -> None:
         if style.clock.timezone:
             style.clock.seconds(datetime(2000, 1, 1), "")  # refuses an unknown zone now, not at the first alert
@@ -90,6 +97,8 @@ class Alerts:
         self._scattered = Counter[str]()
         """By verdict, the flagged flows that are in no incident that has been written."""
         self._looked, self._changed = time.monotonic(), False
+        self._groups = followed or not self._writer.lists_flows
+        """Whether flows are grouped into incidents. A follower counts those, whatever it writes."""
 
     def add(self, flows: Flows, verdicts: Findings) -> None:
         self._drift.add(verdicts)
@@ -165,7 +174,8 @@ class Alerts:
         """Returns the indices of the flagged flows that no rule suppresses."""
         if len(flows) and np.isfinite(now := self._recorder.times(flows.take(slice(-1, None)))[0][0]):
             self._tracker.now = float(now)
-        if not len(shown := np.flatnonzero(verdicts.classes)):
+        shown = np.flatnonzero(verdicts.classes)
+        if not len(shown) or not (self._groups or self._suppression):
             return shown
         names, flagged_flows = self.predictor.names, flows.take(shown)
         flagged, ends = self._recorder.records(flagged_flows, verdicts.take(shown), names)

@@ -15,9 +15,10 @@ from fedids.detection.verdicts import Predictor, attack_odds, blocks
 from fedids.flows.duplicates import fingerprints
 from fedids.flows.table import UNLABELLED, Flows, concatenate
 from fedids.models.calibration import tails
-from fedids.models.calibration.novelty import MOST_PROTOTYPES, SPACES, Embedder, Novelty, closeness
+from fedids.models.calibration.novelty import MOST_PROTOTYPES, SPACES, Novelty, closeness
 from fedids.models.calibration.record import Calibration
 from fedids.models.detector import Detector
+from fedids.models.embedder import Embedder
 from fedids.models.model_file import TrainedModel
 
 FEWEST_FLOWS = 50

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from fedids.flows.behaviour.events import Events
 from fedids.models.calibration.destinations import C2, are_among, excused
-from fedids.models.calibration.novelty import Embedder, Novelty
+from fedids.models.calibration.novelty import Novelty
 from fedids.models.detector import Detector
+from fedids.models.embedder import Embedder
 
 UNKNOWN = -1
 """The verdict on a flow that the classifier calls benign, but that looks unlike benign traffic."""
@@ -22,7 +23,7 @@ UNDECIDED = 0.5
 SURE = 0.9
 """The score from which a model is sure of an attack."""
 _SAMPLED_A_BLOCK = 100
-_FLOWS_AT_ONCE = {"cpu": 4096, "cuda": 65_536}
+_FLOWS_AT_ONCE = {"cpu": 8192, "cuda": 65_536}
 
 Map = Callable[..., Iterable[tuple[Tensor, ...]]]
 """The built-in `map`, or a thread pool's."""

@@ -21,6 +21,7 @@ from fedids.evaluation.metrics import share_of
 from fedids.flows.behaviour.events import Events
 from fedids.flows.table import Flows
 from fedids.models.detector import Detector
+from fedids.models.embedder import Embedder
 
 NOISE_SCALE, NOISE_VARIANCES = 0.1, (0.01, 0.05)
 """The attack-graph paper's: x + 0.1 N(0, variance), on the normalised features that its networks take in."""
@@ -80,7 +81,7 @@ def disturb(detector: Detector, flows: Flows, attack_above: float = 0.0) -> list
 def _odds_after(change: _Change, detector: Detector, flows: Flows, before: Tensor) -> Tensor:
     """The noise goes on the feature encoding, which is what our networks take in. The graph is built after it."""
     generator, odds = torch.Generator().manual_seed(0), before.clone()
-    anew = None
+    embedder, anew = Embedder(detector), None
     if change.evade_in_events and detector.spec.behaviour:
         anew = replayed(flows, change.evade_in_events, daily=detector.spec.daily_history)
     for span in spans(detector, len(flows)):
@@ -95,5 +96,5 @@ def _odds_after(change: _Change, detector: Detector, flows: Flows, before: Tenso
         if change.deviation:
             scales = torch.from_numpy(attack)[:, None] * change.deviation
             x += (scales * torch.randn(x.shape, generator=generator)).to(x.device)
-        odds[span] = attack_odds(detector.network(x, detector.graph(x)))
+        odds[span] = attack_odds(embedder.of_encoding(x)[0])
     return odds

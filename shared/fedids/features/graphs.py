@@ -17,41 +17,61 @@ _PLACE = (1 << _PLACE_BITS) - 1
 _TAKEN = torch.iinfo(torch.int32).max
 
 
-def nearest_neighbours(points: Tensor, k: int, window: int, radius: float = math.inf) -> Tensor:
-    """The graph of points [..., flows, dimensions], as [..., flows, 1 + k]. `window` is at most 1,024.
+def nearest_neighbours(
+    points: Tensor, k: int, window: int, radius: float = math.inf, wanted: Tensor | None = None
+) -> Tensor:
+    """The graph of points [flows, dimensions], as [flows, 1 + k]. `window` is at most 1,024.
 
     Where a flow has fewer than k neighbours within `radius`, the places left over hold the flow itself.
+    If only some flows are `wanted`, the rest get no neighbours, and may still be those of others.
     """
-    flows = points.shape[-2]
-    whole = flows - flows % window
-    parts = []
-    if whole:
-        places = _within_windows(points[..., :whole, :].unflatten(-2, (-1, window)), k, radius)
-        starts = torch.arange(0, whole, window, device=points.device)
-        parts.append((places + starts[:, None, None]).flatten(-3, -2))
-    if whole < flows:
-        parts.append(_within_windows(points[..., whole:, :], k, radius) + whole)
-    return torch.cat(parts, -2)
+    whole, parts = len(points) - len(points) % window, []
+    for start, stop, size in ((0, whole, window), (whole, len(points), len(points) - whole)):
+        if start < stop:
+            asking = None if wanted is None else wanted[start:stop].view(-1, size)
+            places = _within_windows(points[start:stop].unflatten(0, (-1, size)), k, radius, asking)
+            parts.append((places + torch.arange(start, stop, size, device=points.device)[:, None, None]).flatten(0, 1))
+    return torch.cat(parts)
 
 
-def _within_windows(points: Tensor, k: int, radius: float) -> Tensor:
-    size = points.shape[-2]
-    own = torch.arange(size, dtype=torch.int32, device=points.device)
+def no_neighbours(flows: int, k: int, device: torch.device) -> Tensor:
+    return torch.arange(flows, device=device)[:, None].expand(-1, 1 + k)
+
+
+def _within_windows(points: Tensor, k: int, radius: float, wanted: Tensor | None) -> Tensor:
+    windows, size, _ = points.shape
+    alone = no_neighbours(size, k, points.device).expand(windows, -1, -1)
+    if wanted is None:
+        return _nearest(points, alone[..., :1], k, radius)
+    is_wanted, places = wanted.float().unsqueeze(2).topk(max(1, int(wanted.sum(1).max())), dim=1)
+    found = torch.where(is_wanted > 0, _nearest(points, places, k, radius), places)
+    return alone.scatter(1, places.expand_as(found), found)
+
+
+def _nearest(points: Tensor, places: Tensor, k: int, radius: float) -> Tensor:
+    """Rows of the graph, for the flows at some places [windows, flows, 1] of each window."""
+    size = points.shape[1]
     halves = points.square().sum(-1, keepdim=True) / 2
     ones = torch.ones_like(halves)
-    half_squares = torch.cat([points, halves, ones], -1) @ torch.cat([-points, ones, halves], -1).mT
+    others = torch.cat([points, ones, halves], -1)
+    asking = torch.cat(
+        [-points.gather(1, places.expand(-1, -1, points.shape[2])), halves.gather(1, places), ones.gather(1, places)],
+        -1,
+    )
+    half_squares = asking @ others.mT
     # Floats that are not negative sort as their bits do. With each flow's place in the lowest bits, one
     # vectorised minimum finds a neighbour, several times faster than `topk`. Distances count to 1 part in 8,000.
-    keys = half_squares.view(torch.int32).bitwise_and_(_TAKEN - _PLACE).bitwise_or_(own)
+    every_place = torch.arange(size, dtype=torch.int32, device=points.device)
+    keys = half_squares.view(torch.int32).bitwise_and_(_TAKEN - _PLACE).bitwise_or_(every_place)
     farthest = torch.tensor(radius**2 / 2, device=points.device).view(torch.int32)
-    found = [own.long().expand(keys.shape[:-1]).unsqueeze(-1)]
+    found = [places]
     for _ in range(min(k, size - 1)):
         keys.scatter_(-1, found[-1], _TAKEN)
         nearest = keys.amin(-1, keepdim=True)
         if not (within := nearest <= farthest).any():
             break
-        found.append(torch.where(within, nearest & _PLACE, found[0]))
-    return torch.cat(found + found[:1] * (k + 1 - len(found)), -1)
+        found.append(torch.where(within, nearest & _PLACE, places))
+    return torch.cat(found + [places] * (k + 1 - len(found)), -1)
 
 
 def linked_part(neighbours: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,11 +1,11 @@
 """Between Arrow and NumPy by their buffers, since pyarrow's own conversions import pandas, which is slow."""
 
-from collections.abc import Sequence, Sized
-from typing import Any
+from collections.abc import Callable, Sequence, Sized
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 
 def to_numpy(array: pa.Array, dtype: type[np.generic]) -> NDArray[Any]:
@@ -56,7 +56,26 @@ def _from_joined(kind: pa.DataType, joined: bytes, cells: Sequence[Sized]) -> pa
     return pa.Array.from_buffers(kind, len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(joined)])
 
 
-def words_of(array: pa.Array) -> tuple[list[str], NDArray[np.int32]]:
-    """The distinct strings, and each element's index among them. A null is an empty string."""
+class Words(NamedTuple):
+    """A column of text as its distinct strings, and each element's index among them."""
+
+    words: list[str]
+    indices: NDArray[np.int32]
+
+    def mapped(self, function: Callable[[str], Any], dtype: DTypeLike) -> NDArray[Any]:
+        """The function of each element, called once for each word."""
+        return np.fromiter(map(function, self.words), dtype, len(self.words)).take(self.indices)
+
+    def among(self, *words: str) -> NDArray[np.bool_]:
+        return self.mapped(words.__contains__, bool)
+
+
+def words_of(array: pa.Array) -> Words:
+    """A null is an empty string."""
     encoded = array.dictionary_encode(null_encoding="encode")
-    return [word or "" for word in encoded.dictionary.to_pylist()], to_numpy(encoded.indices, np.int32)
+    return Words([word or "" for word in encoded.dictionary.to_pylist()], to_numpy(encoded.indices, np.int32))
+
+
+def joined_records(parts: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
+    """`np.concatenate`, which would copy structured arrays field by field."""
+    return np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts]).view(parts[0].dtype)

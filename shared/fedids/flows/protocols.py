@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from fedids.flows.arrays import Words
 from fedids.flows.io.records import plain_word
 from fedids.flows.options import Counting
 
@@ -16,6 +17,7 @@ _NUMBERS = {name: number for number, name in _NAMES.items()} | {
     **{"ospf": 89, "ospfigp": 89, "pim": 103, "vrrp": 112, "l2tp": 115, "udplite": 136},
 }
 WITH_PORTS = ("tcp", "udp", "sctp")
+ICMPS = ("icmp", "ipv6-icmp")
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 """TCP's flags."""
 
@@ -49,7 +51,7 @@ def estimate_payload(
     counted: NDArray[np.float64],
     packets: NDArray[np.float64],
     answers: NDArray[np.float64],
-    protocols: NDArray[np.str_],
+    protocols: Words,
     ipv6: NDArray[np.bool_],
     counting: Counting,
 ) -> NDArray[np.float64]:
@@ -60,7 +62,6 @@ def estimate_payload(
     if counting == "payload":
         return counted
     header = np.where(ipv6, _IPV6, _IPV4) + (_ETHERNET if counting == "frame" else 0)
-    for protocol, size in _TRANSPORT_HEADER.items():
-        header += size * (protocols == protocol)
-    syns = np.where(answers > 0, 1, packets) * (protocols == "tcp")
+    header += protocols.mapped(lambda name: _TRANSPORT_HEADER.get(name, 0), int)
+    syns = np.where(answers > 0, 1, packets) * protocols.among("tcp")
     return np.maximum(counted - packets * header - syns * _SYN_OPTIONS, 0)

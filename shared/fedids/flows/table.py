@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fedids.flows.arrays import from_numpy
+from fedids.flows.arrays import from_numpy, joined_records
 from fedids.flows.behaviour.events import Events
 from fedids.flows.schema import Schema
 
@@ -57,12 +57,12 @@ class Flows:
             context = context[indices] if isinstance(indices, slice) else context.take(from_numpy(indices))
         return replace(
             self,
-            values=self.values[indices],
+            values=_taken(self.values, indices),
             labels=self.labels[indices],
             rows=self.rows[indices],
             origins=self.origins[indices],
             context=context,
-            events=None if self.events is None else self.events[indices],
+            events=None if self.events is None else _taken(self.events, indices),
             marked=None if self.marked is None else self.marked[indices],
         )
 
@@ -71,6 +71,11 @@ class Flows:
 
     def class_counts(self) -> NDArray[np.int64]:
         return np.bincount(self.labels[self.labels >= 0], minlength=len(self.classes))
+
+
+def _taken(array: NDArray[Any], indices: NDArray[np.integer] | slice) -> NDArray[Any]:
+    """`take` copies a row or a record at once, where indexing goes field by field."""
+    return array[indices] if isinstance(indices, slice) else array.take(indices, axis=0)
 
 
 def concatenate(parts: Iterable[Flows]) -> Flows:
@@ -93,7 +98,7 @@ def concatenate(parts: Iterable[Flows]) -> Flows:
         rows=np.frombuffer(rows, np.int64),
         origins=np.frombuffer(origins, np.int32),
         context=_joined_context(contexts),
-        events=None if any(each is None for each in events) else np.concatenate(cast(list[Events], events)),
+        events=None if any(each is None for each in events) else joined_records(cast(list[Events], events)),
         marked=np.frombuffer(marked, bool) if 1 in marked else None,
     )
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fedids.base.config import Strict
 from fedids.base.errors import UserError
 from fedids.features.encoding import Encoder
-from fedids.features.graphs import nearest_neighbours
+from fedids.features.graphs import nearest_neighbours, no_neighbours
 from fedids.flows.behaviour.schema import BEHAVIOUR
 from fedids.flows.options import ClassName, ReadOptions, SchemaName
 from fedids.flows.own.declaration import MAX_FEATURES, OWN, ColumnName, Columns, columns_of, schema_of
@@ -133,16 +133,19 @@ class Detector(FlatModule):
     def device(self) -> torch.device:
         return self.encoder.scales.device
 
-    def graph(self, x: Tensor, *, alone: bool = False) -> Tensor | None:
-        """The neighbours of the flows in an encoding x [flows, inputs], or None if the network takes none."""
+    def graph(self, x: Tensor, *, alone: bool = False, wanted: Tensor | None = None) -> Tensor | None:
+        """The neighbours of the flows in an encoding x [flows, inputs], or None if the network takes none.
+
+        No flow has any if they are `alone`, and only some if those are `wanted`.
+        """
         if not self.network.uses_graph:
             return None
         architecture = self.spec.architecture
         if alone:
-            return torch.arange(len(x), device=x.device)[:, None].expand(-1, 1 + architecture.neighbours)
+            return no_neighbours(len(x), architecture.neighbours, x.device)
         position = self.encoder.position(x.detach())
         radius = architecture.radius * self.encoder.features**0.5
-        return nearest_neighbours(position, architecture.neighbours, architecture.window, radius)
+        return nearest_neighbours(position, architecture.neighbours, architecture.window, radius, wanted)
 
     def forward(self, values: Tensor) -> Tensor:
         x = self.encoder(values)

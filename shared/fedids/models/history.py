@@ -13,6 +13,7 @@ A flow's row holds all that its logits depend on, so these train privately as th
 import torch
 from torch import Tensor, nn
 
+from fedids.base.kernels import tile
 from fedids.features.encoding import Encoder
 from fedids.flows.behaviour.schema import EDGE_WIDTH, FIRST_EDGE, NEIGHBOURS
 from fedids.models.architecture import Architecture
@@ -52,13 +53,13 @@ class EdgeAttention(nn.Module):
 
     def attention(self, hidden: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
         """The weights [flows, k, heads] and the messages [flows, k, heads * channels]."""
-        messages = (self.from_edge(edges) + self.from_flow(hidden).unsqueeze(1)).relu_()
+        messages = self.from_edge(edges).add_(self.from_flow(hidden).unsqueeze(1)).relu_()
         scores = self.score(messages).permute(1, 2, 0)  # with flows last, the softmax is vectorised over them
         return scores.softmax(0).permute(2, 0, 1), messages
 
     def forward(self, hidden: Tensor, edges: Tensor) -> Tensor:
         weights, messages = self.attention(hidden, edges)
-        gathered = (weights.repeat(1, 1, _CHANNELS) * messages).sum(1)
+        gathered = tile(weights, _CHANNELS).mul_(messages).sum(1)
         return hidden + self.combine(torch.cat([hidden, gathered], 1))
 
 

@@ -11,13 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fedids.detection.incidents.batch import Batch
 from fedids.detection.incidents.flagged import FLAGGED, Flagged
-from fedids.detection.incidents.incident import Batch, Incident
+from fedids.detection.incidents.incident import Incident
 from fedids.detection.incidents.kinds import HOUR, UNSURE_WEIGHT, kind_of
 from fedids.detection.incidents.streaks import STREAK, UNIT, Keys, Streaks, mixed
+from fedids.flows.arrays import joined_records
 
 TRIM_EVERY = 16_384
 MOST_STREAKS, MOST_WAITING, MOST_OPEN = 65_536, 32_768, 4096
+_MOST_PARTS = 16
 PAIR, SOURCE, TARGET = range(3)
 _FROM_ONE_PAIR = 2 * UNIT
 """The most evidence that one pair gives to its source or its target, which so need ten pairs."""
@@ -61,7 +64,7 @@ class Grouping:
     def arrays(self) -> dict[str, NDArray[np.void] | NDArray[np.int64]]:
         """All that `restore` needs, but for the incidents."""
         tables = {f"streaks{level}": streaks.table for level, streaks in enumerate(self._streaks)}
-        return {**tables, "waiting": np.concatenate(self._waiting), "taken": np.array(self._taken)}
+        return {**tables, "waiting": joined_records(self._waiting), "taken": np.array(self._taken)}
 
     def restore(self, arrays: dict[str, np.ndarray], incidents: Sequence[Incident]) -> None:
         for level, streaks in enumerate(self._streaks):
@@ -94,30 +97,35 @@ class Grouping:
         count(TARGET, targets, crowds)
 
         before = len(self.open)
+        in_a_wider = np.zeros(len(flagged), bool)
         for level in (TARGET, SOURCE, PAIR):
-            opened = self._opened(flagged["streaks"])
-            in_a_wider = (opened[:, level + 1 :] <= flagged["place"][:, None]).any(1)
-            due = np.flatnonzero((evidence[:, level] >= needed) & (opened[:, level] == _NEVER) & ~in_a_wider)
-            ids, firsts = np.unique(flagged["streaks"][due, level], return_index=True)
+            streaks = np.ascontiguousarray(flagged["streaks"][:, level])
+            due = np.flatnonzero((evidence[:, level] >= needed) & ~in_a_wider)
+            due = due[self._opened(streaks[due]) == _NEVER]
+            ids, firsts = np.unique(streaks[due], return_index=True)
             for id, (verdict, place) in zip(
                 ids.tolist(), flagged[["verdict", "place"]][due[firsts]].tolist(), strict=True
             ):
                 self.open[id] = Incident(id=id, verdict=names[verdict], opened=place, touched=place)
+            in_a_wider |= self._opened(streaks) <= flagged["place"]
         return len(self.open) > before
 
     def _hand_out(self, flagged: Flagged, to_new_ones: bool) -> list[int]:
         """A flow goes to the incident that could have it first, and of equals to the narrowest."""
         if to_new_ones:
-            flagged, self._waiting = np.concatenate([*self._waiting, flagged]), []
-        since = np.maximum(self._opened(flagged["streaks"]), flagged["place"][:, None])
-        owned = since.min(1) < _NEVER
+            flagged, self._waiting = joined_records([*self._waiting, flagged]), []
+        streaks = np.ascontiguousarray(flagged["streaks"])
+        since = np.maximum(self._opened(streaks), flagged["place"][:, None])
+        soonest = np.arange(0, since.size, 3) + since.argmin(1)
+        owned = since.take(soonest) < _NEVER
         if not (self._waiting and owned.all()):
-            self._waiting.append(flagged[~owned])
-        batch = Batch(flagged[owned], flagged["streaks"][owned, since[owned].argmin(1)])
-        parts = dict(batch.parts())
-        for id, part in parts.items():
-            self.open[id].take(batch, part)
-        return list(parts)
+            self._waiting.append(flagged.compress(~owned))
+        if not owned.any():
+            return []
+        batch = Batch(flagged, np.flatnonzero(owned), streaks.take(soonest[owned]))
+        for n, id in enumerate(batch.ids):
+            self.open[id].take(batch, n)
+        return batch.ids
 
     def _opened(self, streaks: Keys) -> NDArray[np.int64]:
         """The place at which each became an incident, or `_NEVER`."""
@@ -129,7 +137,12 @@ class Grouping:
         return np.where(ids[nearest] == streaks, places[nearest], _NEVER)
 
     def _trim(self, now: float) -> None:
-        self._waiting = [np.concatenate(self._waiting)[-MOST_WAITING:].copy()]
+        excess = sum(map(len, self._waiting)) - MOST_WAITING
+        while excess >= len(self._waiting[0]):
+            excess -= len(self._waiting.pop(0))
+        self._waiting[0] = self._waiting[0][max(excess, 0) :]
+        if len(self._waiting) > _MOST_PARTS:
+            self._waiting = [joined_records(self._waiting)]
         stalest = sorted(self.open.values(), key=lambda each: (each.touched, each.id))[:-MOST_OPEN]
         self.closed += [self.open.pop(incident.id) for incident in stalest]
         for streaks in self._streaks:

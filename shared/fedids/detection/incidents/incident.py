@@ -2,18 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from fedids.detection.incidents.flagged import Flagged
+from fedids.detection.incidents.batch import Batch, first_and_last
 from fedids.detection.incidents.kinds import kind_of
 from fedids.detection.incidents.spread import Ports, Spread
 
-_SAMPLED = 3
-"""The sensor's ids of so many first flows are kept, and of so many last."""
 _MOST_STEPS = 64
 
 
@@ -63,23 +60,24 @@ class Incident(BaseModel):
         """Whether it is probing from the internet, whose flows a day's sum counts too."""
         return self.is_from_outside and kind_of(self.verdict).probing
 
-    def take(self, batch: "Batch", part: slice) -> None:
-        self.flows += part.stop - part.start
-        self.from_outside += sum(batch.outside[part])
-        self.failed += sum(batch.failed[part])
-        self.touched, self.zoned = batch.places[part.stop - 1], batch.zoned[part.stop - 1]
-        if (score := max(scores := batch.scores[part])) > self.score:
-            self.score, self.row = score, batch.rows[part.start + scores.index(score)]
-        self.sources.add(batch.sources[part], batch.flagged["source"][part])
-        self.targets.add(batch.targets[part], batch.flagged["target"][part])
-        self.ports.add(batch.ports[part], batch.flagged["port"][part])
-        new = _first_and_last(list(filter(None, batch.sensor_ids[part])))
-        self.sensor_ids = _first_and_last([*self.sensor_ids, *map(bytes.decode, new)])
-        if starts := list(filter(math.isfinite, batch.starts[part])):
-            self._place(starts, max(filter(math.isfinite, batch.ends[part])))
+    def take(self, batch: Batch, n: int) -> None:
+        """Add the flows of the batch's nth incident."""
+        flagged = batch.flagged[batch.bounds[n] : batch.bounds[n + 1]]
+        self.flows += len(flagged)
+        self.from_outside += batch.outside[n]
+        self.failed += batch.failed[n]
+        self.touched, self.zoned = batch.last_places[n], batch.last_zoned[n]
+        if batch.best_scores[n] > self.score:
+            self.score, self.row = batch.best_scores[n], batch.best_rows[n]
+        self.sources.add(*batch.sources.of(n))
+        self.targets.add(*batch.targets.of(n))
+        self.ports.add(*batch.ports.of(n))
+        self.sensor_ids = first_and_last([*self.sensor_ids, *batch.sensor_ids(n)])
+        if math.isfinite(batch.firsts[n]):
+            self._place(flagged["start"], batch.firsts[n], batch.lasts[n])
 
-    def _place(self, starts: list[float], end: float) -> None:
-        self.first, self.last, step = min(self.first, min(starts)), max(self.last, end), self.step
+    def _place(self, starts: NDArray[np.float64], first: float, last: float) -> None:
+        self.first, self.last, step = min(self.first, first), max(self.last, last), self.step
         while self.last - self.first > _MOST_STEPS * step:
             step *= 2
         if step != self.step:
@@ -87,29 +85,5 @@ class Incident(BaseModel):
             for index, flows in self.timeline.items():
                 coarser[index * self.step // step] += flows
             self.step, self.timeline = step, coarser
-        self.timeline.update([int(start // step) for start in starts])
-
-
-def _first_and_last(items: list[Any]) -> list[Any]:
-    return items[:_SAMPLED] + items[_SAMPLED:][-_SAMPLED:]
-
-
-class Batch:
-    """Flows in the order of their incidents, with each column converted once for all of them."""
-
-    def __init__(self, flagged: Flagged, owners: np.ndarray) -> None:
-        order = np.argsort(owners, kind="stable")
-        self.flagged = flagged = flagged[order]
-        self._owners = owners[order]
-        self.places, self.rows, self.starts, self.ends, self.zoned, self.outside, self.failed = (
-            flagged[field].tolist() for field in ("place", "row", "start", "end", "zoned", "outside", "failed")
-        )
-        self.scores = flagged["score"].round(3).tolist()
-        self.sources, self.targets = (list(map(bytes.decode, flagged[end].tolist())) for end in ("source", "target"))
-        self.sensor_ids = flagged["sensor_id"].tolist()
-        self.ports = [str(port) if port >= 0 else "" for port in flagged["port"].tolist()]
-
-    def parts(self) -> Iterator[tuple[int, slice]]:
-        """Each incident's id, and where its flows are."""
-        ids, starts = np.unique(self._owners, return_index=True)
-        return zip(ids.tolist(), map(slice, starts.tolist(), [*starts[1:].tolist(), len(self._owners)]), strict=False)
+        steps = np.floor(starts[np.isfinite(starts)] / step)
+        self.timeline.update(steps.astype(np.int64).tolist())

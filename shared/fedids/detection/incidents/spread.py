@@ -28,10 +28,11 @@ class Spread(BaseModel):
     bits: bytes = b""
     """One for each, once there are more than are listed."""
 
-    def add(self, items: list[str], column: NDArray[Any]) -> None:
-        """An empty item is none. `column` has the same items, as flagged flows hold them."""
+    def add(self, flows: dict[str, int], column: NDArray[Any]) -> None:
+        """`column` has the keys of `flows`, as flagged flows hold them."""
         listed = self.listed
-        listed.update(filter(listed.__contains__ if self.bits else None, items))
+        for item in listed.keys() & flows.keys() if self.bits else flows:
+            listed[item] += flows[item]
         if len(listed) > MOST_LISTED:
             self.listed = Counter(dict(list(listed.items())[:MOST_LISTED]))
             self._set_bits(np.array(list(self.listed), column.dtype))
@@ -61,7 +62,7 @@ class Spread(BaseModel):
 
     @staticmethod
     def _slots(column: NDArray[Any]) -> NDArray[Any]:
-        return mixed(*column[column != b""].view(np.uint64).reshape(-1, column.itemsize // 8).T) % _BITS
+        return mixed(*column.view(np.uint64).reshape(-1, column.itemsize // 8).T) % _BITS
 
     @staticmethod
     def _counted(used: int) -> int:
@@ -73,7 +74,7 @@ class Ports(Spread):
 
     @staticmethod
     def _slots(column: NDArray[Any]) -> NDArray[Any]:
-        return column[column >= 0] % _BITS
+        return column % _BITS
 
     @staticmethod
     def _counted(used: int) -> int:

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
+from fedids.detection.incidents.batch import Batch
 from fedids.detection.incidents.flagged import Flagged
 from fedids.detection.incidents.grouping import ABOVE_THE_BACKGROUND, USUAL, Grouping
-from fedids.detection.incidents.incident import Batch, Incident
+from fedids.detection.incidents.incident import Incident
 from fedids.detection.incidents.kinds import C2, DAY, Kind, kind_of
 from fedids.detection.incidents.streaks import mixed
 from fedids.detection.reasons import rhythm
@@ -36,10 +37,10 @@ class Tracker:
         """`values` are the flows' features, if they are in `behaviour`."""
         probing = flagged["outside"] & np.array([kind_of(name).probing for name in names])[flagged["verdict"]]
         if probing.any():
-            self._sum_up(flagged[probing], names)
-            self._probing.add(flagged[probing], names)
+            self._sum_up(probes := flagged.compress(probing), names)
+            self._probing.add(probes, names)
         if len(rest := np.flatnonzero(~probing)):
-            for id, latest in self._usual.add(flagged[rest], names).items():
+            for id, latest in self._usual.add(flagged.take(rest), names).items():
                 if values is not None and kind_of((incident := self._usual.open[id]).verdict) is C2:
                     incident.rhythm = rhythm(values[rest[latest]])
 
@@ -89,12 +90,13 @@ class Tracker:
     def _sum_up(self, flagged: Flagged, names: Sequence[str]) -> None:
         """One incident for each verdict and UTC day."""
         days = (np.nan_to_num(flagged["end"]) // DAY).astype(np.int64).view(np.uint64)
-        ids = mixed(flagged["verdict_key"], days) >> 16
-        batch = Batch(flagged, ids)
-        for id, part in batch.parts():
+        ids = mixed(flagged["verdict_key"], days) >> np.uint64(16)
+        batch = Batch(flagged, np.arange(len(ids)), ids)
+        for n, id in enumerate(batch.ids):
             if id not in self._days:
-                self._days[id] = Incident(id=id, verdict=names[flagged["verdict"][ids == id][0]], background=True)
-            self._days[id].take(batch, part)
+                verdict = names[batch.flagged["verdict"][batch.bounds[n]]]
+                self._days[id] = Incident(id=id, verdict=verdict, background=True)
+            self._days[id].take(batch, n)
         for day in sorted(self._days.values(), key=lambda day: day.last)[:-_MOST_DAYS]:
             self._closed.append(self._days.pop(day.id))
 

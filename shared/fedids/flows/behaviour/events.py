@@ -47,15 +47,17 @@ _NETWORKS = {
 def addresses_of(texts: pa.Array) -> tuple[NDArray[np.uint64], NDArray[np.uint8]]:
     """Each address's key and scope. Every spelling of an address has one key, and an empty cell has the key 0."""
     words, indices = words_of(texts)
-    halves = np.frombuffer(b"".join(_packed(word.strip()) for word in words), ">u8").reshape(-1, 2).astype(np.uint64)
+    words = list(map(str.strip, words))
+    halves = np.frombuffer(b"".join(map(_packed, words)), ">u8").reshape(-1, 2).astype(np.uint64)
+    high, low = np.ascontiguousarray(halves.T)
     scopes = np.full(len(words), PUBLIC, np.uint8)
     for scope, network, mask in _PREFIXES:
-        scopes[(halves & mask == network).all(1)] = scope
-    is_broadcast = (scopes == PRIVATE) & (halves[:, 0] == 0) & (halves[:, 1] & 255 == 255)
+        scopes[(high & mask[0] == network[0]) & (low & mask[1] == network[1])] = scope
+    is_broadcast = (scopes == PRIVATE) & (high == 0) & (low & 255 == 255)
     scopes[is_broadcast] = MULTICAST
-    keys = (halves[:, 0] + 1) * ODD ^ halves[:, 1]
-    keys[[word.strip() in ("", "-") for word in words]] = 0
-    return keys[indices], scopes[indices]
+    keys = (high + 1) * ODD ^ low
+    keys[[word in ("", "-") for word in words]] = 0
+    return keys.take(indices), scopes.take(indices)
 
 
 def protocol_numbers(names: NDArray[np.str_]) -> NDArray[np.uint8]:

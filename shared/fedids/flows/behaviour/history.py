@@ -44,7 +44,7 @@ class History:
             self._first_ends = self._last_ends = np.empty(0)
         self._first_ends = np.concatenate([self._first_ends, ends[:_SAMPLE]])[:_SAMPLE]
         self._last_ends = np.concatenate([self._last_ends, ends[-_SAMPLE:]])[-_SAMPLE:]
-        return self.advance(events[order], fresh, order)
+        return self.advance(events.take(order), fresh, order)
 
     def advance(self, events: Events, fresh: NDArray[np.bool_], rows: NDArray[np.int64]) -> NDArray[np.float32]:
         """Each event's values go to its row, or nowhere if that is -1. All is forgotten before one that is `fresh`."""

@@ -7,15 +7,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedids.base.errors import UserError
-from fedids.flows.arrays import from_numpy, from_strings, nulls_of, to_numpy, words_of
+from fedids.flows.arrays import Words, from_numpy, from_strings, nulls_of, to_numpy, words_of
 from fedids.flows.io import zeek
 from fedids.flows.io.formats import CONTEXT_FIELDS, MICROSECONDS
-from fedids.flows.io.instants import in_microseconds, instants_of, iso_times
+from fedids.flows.io.instants import counts_of, in_microseconds, instants_of, iso_times
 from fedids.flows.io.layout import Layout
 from fedids.flows.io.records import EMPTY_CELLS, Fault, Records, plain_word
 from fedids.flows.options import ReadOptions, TimeUnit
 from fedids.flows.own.cells import Cells, word_of
-from fedids.flows.protocols import WITH_PORTS, estimate_payload, protocol_name
+from fedids.flows.protocols import ICMPS, WITH_PORTS, estimate_payload, protocol_name
 from fedids.flows.schema import Feature
 from fedids.flows.schemas import BASIC, CIC
 from fedids.flows.times import time_format_advice
@@ -80,9 +80,12 @@ def _counts_as_iso(times: pa.Array, unit: TimeUnit | None) -> pa.Array:
     """Counts from 1970 as ISO 8601. Anything else stays as it was written."""
     import pyarrow.compute as pc
 
-    numbers = pc.extract_regex(times, r"^\s*(?P<count>\d+(?:\.\d+)?(?:[eE][-+]?\d\d?)?)\s*$").flatten()[0]
-    counts = np.where(nulls_of(numbers), np.nan, to_numpy(numbers.cast(pa.float64()), np.float64))
-    return pc.coalesce(iso_times(in_microseconds(counts, unit)), times)
+    counts = counts_of(times)
+    if counts is None or times.null_count or not (counts >= 0).all():
+        numbers = pc.extract_regex(times, r"^\s*(?P<count>\d+(?:\.\d+)?(?:[eE][-+]?\d\d?)?)\s*$").flatten()[0]
+        counts = np.where(nulls_of(numbers), np.nan, to_numpy(numbers.cast(pa.float64()), np.float64))
+    with np.errstate(over="ignore"):
+        return pc.coalesce(iso_times(in_microseconds(counts, unit)), times)
 
 
 def starts_of(records: Records, layout: Layout, reading: ReadOptions) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
@@ -94,7 +97,7 @@ def starts_of(records: Records, layout: Layout, reading: ReadOptions) -> tuple[N
 def _refuse_rounded_times(records: Records) -> None:
     """A spreadsheet saves a long number as it shows it, such as 1.71455E+12."""
     times = records.texts["time"]
-    if b"E" in bytes(times.buffers()[2] or b""):
+    if _holds(times, b"E"):
         words, indices = words_of(times)
         for n, word in enumerate(words):
             if re.fullmatch(r"\s*\d([.,]\d{1,6})?E\+(09|1\d)\s*", word):
@@ -152,8 +155,7 @@ def _own_feature(records: Records, field: str, feature: Feature) -> NDArray[np.f
     if feature.kind != "category":
         return records.numbers[field]
     known = {word_of(word): index for index, word in enumerate(feature.vocabulary)}
-    cells, indices = words_of(records.texts[field])
-    return np.array([known.get(word_of(cell), -1) for cell in cells], np.float64)[indices]
+    return words_of(records.texts[field]).mapped(lambda cell: known.get(word_of(cell), -1), np.float64)
 
 
 def _basic(records: Records, layout: Layout, reading: ReadOptions) -> list[NDArray[np.float64]]:
@@ -164,9 +166,9 @@ def _basic(records: Records, layout: Layout, reading: ReadOptions) -> list[NDArr
         zeek.name_unknown_transports(records)
     protocols = protocols_of(records, layout)
     # Zeek puts ICMP's type and code where the ports go, and Suricata leaves out ports that don't exist.
-    portless = np.isin(protocols, ["icmp", "ipv6-icmp"])
+    portless = protocols.among(*ICMPS)
     if (empty := records.empty.get("dst_port")) is not None:
-        portless |= empty & ~np.isin(protocols, ["", *WITH_PORTS])
+        portless |= empty & ~protocols.among("", *WITH_PORTS)
         records.empty["dst_port"] = empty & ~portless
     numbers["dst_port"] = np.where(portless, 0, numbers["dst_port"])
     duration = durations_of(records, layout, reading)
@@ -176,13 +178,12 @@ def _basic(records: Records, layout: Layout, reading: ReadOptions) -> list[NDArr
 
 
 def payloads_of(
-    records: Records, layout: Layout, protocols: NDArray[np.str_], *, by_ip_bytes: bool = False
+    records: Records, layout: Layout, protocols: Words, *, by_ip_bytes: bool = False
 ) -> list[NDArray[np.float64]]:
     """Each way. With `by_ip_bytes`, a meter that counts payload too is read as one that doesn't."""
     numbers, ipv6 = records.numbers, np.zeros(len(records.lines), bool)
-    if "src_ip" in records.texts:
-        addresses, indices = words_of(text_of(records, "src_ip"))
-        ipv6 = np.array([address.count(":") > 1 for address in addresses], bool)[indices]
+    if "src_ip" in records.texts and _holds(sources := text_of(records, "src_ip"), b":"):
+        ipv6 = words_of(sources).mapped(lambda address: address.count(":") > 1, bool)
     payloads = []
     for way, back in (("fwd", "bwd"), ("bwd", "fwd")):
         traffic = (numbers[f"{way}_packets"], numbers[f"{back}_packets"], protocols, ipv6)
@@ -193,11 +194,16 @@ def payloads_of(
     return payloads
 
 
-def protocols_of(records: Records, layout: Layout) -> NDArray[np.str_]:
+def protocols_of(records: Records, layout: Layout) -> Words:
     if "protocol" not in records.texts:
-        return np.full(len(records.lines), "")
+        return Words([""], np.zeros(len(records.lines), np.int32))
     words, indices = words_of(records.texts["protocol"])
-    protocols = np.array([protocol_name(word) for word in words], "U12")[indices]
+    protocols = Words([protocol_name(word) for word in words], indices)
     if "protocol" in layout.never_empty:
-        records.refuse(protocols == "", "protocol", "it is empty")
+        records.refuse(protocols.among(""), "protocol", "it is empty")
     return protocols
+
+
+def _holds(texts: pa.Array, character: bytes) -> bool:
+    """A quick look, which may also see the cells around a slice."""
+    return character in bytes(texts.buffers()[2] or b"")

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fedids.flows.behaviour.events import EVENT, TCP, UDP, Events, addresses_of, protocol_numbers
+from fedids.flows.behaviour.events import EVENT, Events, addresses_of, protocol_numbers
 from fedids.flows.io.conversion import is_port, payloads_of, protocols_of, require_some_time, starts_of, text_of
 from fedids.flows.io.layout import Layout
 from fedids.flows.io.records import Records
@@ -28,11 +28,14 @@ def events_of(records: Records, layout: Layout, basic: NDArray[np.float32], read
         records.refuse(which, field, "it is not a time" if field == "time" else "it is empty")
 
     with np.errstate(all="ignore"):
-        measured = np.column_stack([basic[:, :4], *payloads_of(records, layout, protocols, by_ip_bytes=True)])
-    port, duration, *counts = np.nan_to_num(measured, posinf=0).clip(0, 1e18).T
-    events["protocol"], events["duration"] = protocol_numbers(protocols), duration / 1e6
+        measured = np.array([*basic.T[:4], *payloads_of(records, layout, protocols, by_ip_bytes=True)])
+    port, duration, *counts = np.where(np.isfinite(measured), measured, 0).clip(0, 1e18)
+    events["protocol"], events["duration"] = (
+        protocol_numbers(np.array(protocols.words)).take(protocols.indices),
+        duration / 1e6,
+    )
     events["fwd_packets"], events["bwd_packets"], events["fwd_bytes"], events["bwd_bytes"] = counts
-    has_ports = np.isin(events["protocol"], (TCP, UDP))
+    has_ports = protocols.among("tcp", "udp")
     for name, ports in (("port", port), ("source_port", records.numbers.get("src_port"))):
         if ports is not None:
             events[name] = np.where(has_ports & is_port(ports), ports, 0)

@@ -62,16 +62,27 @@ def times_as_text(instants: NDArray[np.float64], zoned: NDArray[np.bool_], time_
     return both.take(from_numpy(np.arange(len(zoned)) + len(zoned) * zoned))
 
 
+def counts_of(times: pa.Array) -> NDArray[np.float64] | None:
+    """If all are numbers."""
+    return None if (counts := _cast(times, pa.float64())) is None else to_numpy(counts, np.float64)
+
+
 def _all_alike(times: pa.Array, unit: TimeUnit | None) -> tuple[NDArray[np.float64] | None, bool]:
-    """A cast that fails is slow, so the first time says which is worth trying."""
-    for kind in (pa.float64(), pa.timestamp("us", "UTC"), pa.timestamp("us")):
-        with suppress(pa.ArrowInvalid):
-            times[:1].cast(kind)
-            if kind == pa.float64():
-                with np.errstate(all="ignore"):
-                    return in_microseconds(to_numpy(times.cast(kind), np.float64), unit), True
-            return to_numpy(times.cast(kind), np.int64).astype(np.float64), kind.tz is not None
+    if (counts := counts_of(times)) is not None:
+        with np.errstate(all="ignore"):
+            return in_microseconds(counts, unit), True
+    for zone in ("UTC", None):
+        if (instants := _cast(times, pa.timestamp("us", zone))) is not None:
+            return to_numpy(instants, np.int64).astype(np.float64), zone is not None
     return None, False
+
+
+def _cast(times: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """A cast that fails is slow, so the first time says whether it is worth trying."""
+    with suppress(pa.ArrowInvalid):
+        times[:1].cast(kind)
+        return times.cast(kind)
+    return None
 
 
 def _parse(text: str, unit: TimeUnit | None, time_format: str | None) -> tuple[float, bool]:

@@ -17,5 +17,7 @@ def write_csv(table: pa.Table, file: BinaryIO, *, first: bool) -> None:
             visible = pc.replace_substring_regex(column, r"\pC", "?")
             inert = pc.replace_substring_regex(visible, r"^\s*[=+@-]", r"'\0")
             table, quoting = table.set_column(n, table.field(n), inert), "needed"
-    options = pyarrow.csv.WriteOptions(include_header=first, quoting_style=quoting, quoting_header="none")
+    options = pyarrow.csv.WriteOptions(
+        include_header=first, quoting_style=quoting, quoting_header="none", batch_size=8192
+    )
     pyarrow.csv.write_csv(table, file, options)

@@ -11,29 +11,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fedids.base.kernels import for_inference, linear
+from fedids.base.kernels import linear
 from fedids.models.detector import Detector
+from fedids.models.embedder import Embeddings
 
 MOST_PROTOTYPES = {"code": 256, "hidden": 64}
 SPACES = tuple(MOST_PROTOTYPES)
-
-Embeddings = dict[str, Tensor]
-"""Points [flows or prototypes, width] in each space."""
-
-
-class Embedder:
-    """Runs a detector, and keeps what its last layer, `classify`, was given."""
-
-    def __init__(self, detector: Detector) -> None:
-        self._detector = detector
-        self._body = for_inference(detector.network)
-        self._head, self._body.classify = self._body.get_submodule("classify"), nn.Identity()
-
-    def __call__(self, values: Tensor) -> tuple[Tensor, Embeddings]:
-        """Logits, and the flows in each space."""
-        x = self._detector.encoder(values)
-        hidden = self._body(x, self._detector.graph(x))
-        return self._head(hidden), {"code": x, "hidden": hidden}
 
 
 def last_layer(detector: Detector) -> nn.Linear:
