@@ -1,4 +1,4 @@
-"""The accuracy figures in docs/results.md: default settings, 5 sites, the mean of three seeds.
+"""The accuracy figures in docs/measurements: default settings, 5 sites, the mean of three seeds.
 
 python benchmarks/accuracy.py DATA [CASE...]
 """

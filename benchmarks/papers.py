@@ -1,4 +1,4 @@
-"""Writes docs/papers.md, after measuring whichever of its rows are not yet in the cache.
+"""Writes docs/measurements/papers.md, after measuring whichever of its rows are not yet in the cache.
 
 python benchmarks/papers.py DATA [--whole]
 """
@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--whole", action="store_true", help="give every recipe all of its paper's epochs")
     parser.add_argument("--no-more", action="store_true", help="measure nothing, and mark missing recipes as not run")
     parser.add_argument("--cache", type=Path, default=ROOT / "runs/papers", help="empty it to measure afresh")
-    parser.add_argument("--out", type=Path, default=ROOT / "docs/papers.md")
+    parser.add_argument("--out", type=Path, default=ROOT / "docs/measurements/papers.md")
     options = parser.parse_args()
     for row in [] if options.no_more else rows():
         epochs = None if options.whole else SHORTENED.get(row)

@@ -1,4 +1,4 @@
-"""The tables of docs/papers.md, from the rows in the cache. Its text is in papers.md.jinja."""
+"""The tables of docs/measurements/papers.md, from the rows in the cache. Its text is in papers.md.jinja."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path

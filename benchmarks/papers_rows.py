@@ -1,4 +1,4 @@
-"""Measures the rows of docs/papers.md, and keeps each one's verdicts in a folder so that a stopped run resumes."""
+"""Measures the rows of the papers' page, and keeps each one's verdicts in a folder so that a stopped run resumes."""
 
 import json
 import time

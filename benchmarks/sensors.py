@@ -26,11 +26,12 @@ from fedids.models.model_file import load_model
 
 Values = NDArray[np.float32]
 
+IN_BASIC = ReadOptions(schema="basic", assume_benign=True)
 SURICATA_CONFIG = "%YAML 1.1\n---\noutputs: [eve-log: {enabled: yes, filename: eve.json, types: [flow]}]\n"
 
 
 def by_connection(path: Path) -> Values:
-    flows = read_flows([path], ReadOptions(assume_benign=True), purpose="evaluate", context=True)
+    flows = read_flows([path], IN_BASIC, purpose="evaluate", context=True)
     return flows.values[np.lexsort((flows.values[:, 0], flows.context["src_port"]))]
 
 
@@ -47,7 +48,7 @@ def through_suricata(capture: Path) -> Values:
 
 def zeek_both_ways(log: Path) -> tuple[Values, Values]:
     """Without the flows whose payload Zeek leaves unset, which is estimated either way."""
-    exact = read_flows([log], ReadOptions(assume_benign=True), purpose="evaluate").values
+    exact = read_flows([log], IN_BASIC, purpose="evaluate").values
     names = {
         "fwd_packets": "orig_pkts",
         "bwd_packets": "resp_pkts",
@@ -57,7 +58,7 @@ def zeek_both_ways(log: Path) -> tuple[Values, Values]:
     names |= {"dst_port": "id.resp_p", "fwd_bytes": "orig_ip_bytes", "bwd_bytes": "resp_ip_bytes"}
     # A column map allows no unset duration, so any other column stands in, and Zeek's is put back.
     columns = ColumnMap(**names, duration="missed_bytes", duration_unit="s", bytes_count="ip")
-    estimated = read_flows([log], ReadOptions(assume_benign=True, columns=columns), purpose="evaluate").values
+    estimated = read_flows([log], IN_BASIC.model_copy(update={"columns": columns}), purpose="evaluate").values
     estimated[:, 1] = exact[:, 1]
     return exact[exact[:, 1] > 0], estimated[exact[:, 1] > 0]
 
@@ -73,7 +74,7 @@ def as_netflow(cic: Flows) -> tuple[NDArray[np.bool_], Values]:
     with tempfile.TemporaryDirectory() as folder:
         table = np.hstack([port, duration / 1000, packets, ip_bytes, np.full_like(port, 6)])
         np.savetxt(netflow := Path(folder, "netflow.csv"), table, "%.3f", ",", header=names, comments="")
-        return tcp, read_flows([netflow], ReadOptions(assume_benign=True), purpose="evaluate").values
+        return tcp, read_flows([netflow], IN_BASIC, purpose="evaluate").values
 
 
 def trained_on(values: Values, labels: NDArray[np.int16]) -> Detector:

@@ -1,4 +1,4 @@
-"""The tables of docs/speed.md: fedids beside each peer, as whole processes, in one run.
+"""The tables of docs/measurements/speed.md: fedids beside each peer, as whole processes, in one run.
 
 python benchmarks/speed.py DATA [JOB...]
 """

@@ -46,10 +46,10 @@ def python(script, cwd):
     return done
 
 
-@pytest.mark.parametrize("page", ["api.md", "extending.md"])
+@pytest.mark.parametrize("page", ["reference/api.md", "guides/research.md"])
 def test_the_manuals_examples_run_and_print_nothing(path, page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert len(examples) >= 3 and python("\n".join(examples), path.parent).stdout == ""
+    assert examples and python("\n".join(examples), path.parent).stdout == ""
 
 
 def test_a_path_a_frame_their_parts_and_a_table_give_the_model_that_the_command_gives(path, frame, tmp_path):

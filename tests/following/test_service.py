@@ -131,7 +131,7 @@ def test_metrics_that_can_go_nowhere_are_refused(tmp_path):
 
 
 def test_the_manual_names_every_metric():
-    page = (ROOT / "docs/following.md").read_text()
+    page = (ROOT / "docs/reference/following.md").read_text()
     assert all(f"`fedids_{name}_total`" in page for name in COUNTERS)
     assert all(f"`fedids_{name}`" in page for name in GAUGES)
 

@@ -1,1 +1,1 @@
-"""The classes and functions behind `import fedids`. docs/api.md is their manual."""
+"""The classes and functions behind `import fedids`. docs/reference/api.md is their manual."""

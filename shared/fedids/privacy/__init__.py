@@ -1,1 +1,1 @@
-"""Differential privacy for one flow, and secure aggregation. docs/privacy.md states the guarantees."""
+"""Differential privacy for one flow, and secure aggregation. docs/reference/privacy.md states the guarantees."""

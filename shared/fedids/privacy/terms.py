@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fedids.models.privacy_statement import DEFAULT_DELTA
 
 FEWEST_STEPS = 60
-"""A private run of fewer is too short to learn. docs/privacy.md has the measurement."""
+"""A private run of fewer is too short to learn. docs/measurements/privacy.md has the measurement."""
 _SIZES = (1, 1.5, 2, 3, 5, 7, 10)
 
 

@@ -1,4 +1,4 @@
-"""The keys of results.json, which docs/files.md describes."""
+"""The keys of results.json, which docs/reference/files.md describes."""
 
 from typing import Any, NotRequired
 

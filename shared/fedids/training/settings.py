@@ -22,7 +22,7 @@ _PRIVATELY_FROM_THE_STARTER: dict[str, Any] = {"width": Architecture().width, "l
 
 
 class Training(Strict):
-    """How a federation trains. docs/training.md explains each setting."""
+    """How a federation trains. docs/reference/training.md explains each setting."""
 
     strategy: str = Field("synced-adam", pattern=NAME)
     rounds: int = Field(200, ge=1, le=100_000)
@@ -87,7 +87,7 @@ class RunSettings(ReadOptions, Architecture, Training, Loadable):
         private = MODELS[self.model].private
         if self.epsilon and private is None and self.model not in MODELS.built_in:
             raise ValueError(
-                f"{self.model} doesn't say that it can train privately: see `private` in docs/extending.md"
+                f"{self.model} doesn't say that it can train privately: see `private` in docs/reference/api.md"
             )
         if self.epsilon and (private is None or (private.get("anchors") and not (self.anchors or self.behaviour))):
             raise ValueError(

@@ -20,7 +20,7 @@ _EARLIEST, _LATEST = -3e10, 2.5e11
 
 
 class Report(BaseModel):
-    """docs/incidents.md describes each field."""
+    """docs/reference/incidents.md describes each field."""
 
     id: str = Field(pattern=r"^[0-9a-f]{12}$")
     verdict: str
