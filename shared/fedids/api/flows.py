@@ -115,7 +115,7 @@ def inputs_of(data: Data) -> list[Input]:
 
     if not isinstance(data, pd.DataFrame):
         raise UserError(f"A {type(data).__name__} is no flows: give a path, a pandas DataFrame, or a list of those.")
-    columns = [_column(data.iloc[:, n]) for n in range(data.shape[1])]
+    columns = [_column(column) for _, column in data.items()]
     return [InMemory("DataFrame", pa.Table.from_arrays(columns, names=list(map(str, data.columns))))]
 
 

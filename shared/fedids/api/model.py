@@ -3,26 +3,23 @@
 import io
 import logging
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from fedids.api.flows import Data, PathLike, inputs_of, options_for
-from fedids.base.devices import borrowed_process, choose_device, cores
+from fedids.base.devices import borrowed_process, choose_device
 from fedids.base.errors import UserError, as_user_errors
 from fedids.base.files import short_digest, write_atomically
 from fedids.detection.budgets import predictor_within, require_share
+from fedids.detection.streaming import Collector, Sink, StreamingDetector
 from fedids.detection.verdicts import Predictor
 from fedids.flows.io.pairing.joins import Joins
+from fedids.flows.io.pairing.waiting import OnJoin
 from fedids.flows.io.reader import read_flows, stop_at, stream_flows
 from fedids.flows.options import ReadOptions
-from fedids.flows.table import concatenate
 from fedids.flows.times import Clock
 from fedids.models.model_file import TrainedModel, load_model, model_path
 
@@ -85,19 +82,16 @@ class Model:
         """
         import pandas as pd
 
-        joins = Joins()
-        with self._reading(data, options) as reading, ThreadPoolExecutor(cores()) as pool:
+        joins, collector = Joins(), Collector()
+        with self._reading(data, options) as reading:
             predictor = self._predictor(unknown_budget, false_positive_budget)
-            none = np.empty((0, self.trained.detector.encoder.features), np.float32)
-            chunks = stream_flows(inputs_of(data), reading, on_bad_row=stop_at, on_join=joins.add)
-            if first := next(chunks, None):
-                flows = concatenate(replace(chunk, context=None) for chunk in chain([first], chunks))
-            found = predictor(flows.values, pool.map, flows.events) if first else predictor(none)
-        columns = {"verdict": np.array(predictor.names, object)[found.classes], "score": found.scores}
+            self._classify(data, reading, predictor, collector, joins.add)
+        rows, classes, scores = collector.columns()
+        verdicts = pd.Index(predictor.names).take(classes)
+        found = pd.DataFrame({"verdict": verdicts, "score": scores})
         if not isinstance(data, pd.DataFrame):
-            return pd.DataFrame(columns)
-        by_row = pd.DataFrame(columns, flows.rows if first else None)
-        return by_row.reindex(joins.rows_of_flows(len(data))).set_axis(data.index)
+            return found
+        return found.set_axis(rows).reindex(joins.rows_of_flows(len(data))).set_axis(data.index)
 
     def evaluate(
         self,
@@ -263,23 +257,26 @@ class Model:
 
         from fedids.detection.alerts import Alerts
         from fedids.detection.incidents.report import Report
-        from fedids.detection.streaming import StreamingDetector
 
         with self._reading(data, options) as reading:
             predictor, lines = self._predictor(unknown_budget, false_positive_budget), io.BytesIO()
             style = self._style("incidents", False, Clock(timezone, reading.time_format), home, suppress)
-            with (
-                Alerts(self.trained, predictor, style, lines) as alerts,
-                StreamingDetector(predictor, alerts) as stream,
-            ):
-                for flows in stream_flows(inputs_of(data), reading, on_bad_row=stop_at):
-                    stream.add(flows)
+            with Alerts(self.trained, predictor, style, lines) as alerts:
+                self._classify(data, reading, predictor, alerts)
         reports = sorted(map(Report.model_validate_json, lines.getvalue().splitlines()), key=lambda each: each.rank)
         frame = pd.DataFrame([report.model_dump() for report in reports], columns=list(Report.model_fields))
         for column in ("first_seen", "last_seen"):
             zoned = any(datetime.fromisoformat(time).tzinfo for time in frame[column].dropna())
             frame[column] = pd.to_datetime(frame[column], format="ISO8601", utc=zoned)
         return frame.drop(columns="update")
+
+    def _classify(
+        self, data: Data, reading: ReadOptions, predictor: Predictor, sink: Sink, on_join: OnJoin | None = None
+    ) -> None:
+        skipped = self.trained.card.spec.skipped
+        with StreamingDetector(predictor, sink) as stream:
+            for flows in stream_flows(inputs_of(data), reading, on_bad_row=stop_at, on_join=on_join, skipped=skipped):
+                stream.add(flows)
 
     def _style(
         self, format: str, every: bool, clock: Clock, home: str | Sequence[str] | None, suppress: PathLike | None

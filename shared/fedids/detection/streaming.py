@@ -1,4 +1,4 @@
-"""Judging a stream in order, on every core, in constant memory, and without keeping a live flow waiting."""
+"""Classifying a stream in order, on every core, in constant memory, and without keeping a live flow waiting."""
 
 import threading
 import time
@@ -6,7 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fedids.base.devices import cores
 from fedids.detection.verdicts import Findings, Predictor
@@ -25,6 +28,22 @@ class Sink(Protocol):
 
     def pause(self, *, quiet: bool) -> None:
         """Called often while input is live. It is `quiet` if no flow is waiting for its verdict."""
+
+
+class Collector:
+    """A sink that keeps each flow's row, class and score."""
+
+    def __init__(self) -> None:
+        self._parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+
+    def add(self, flows: Flows, verdicts: Findings) -> None:
+        self._parts.append((flows.rows, verdicts.classes, verdicts.scores))
+
+    def pause(self, *, quiet: bool) -> None:
+        pass
+
+    def columns(self) -> list[NDArray[Any]]:
+        return [np.concatenate(column) for column in zip(*self._parts, strict=True)]
 
 
 class StreamingDetector:
@@ -64,7 +83,8 @@ class StreamingDetector:
             self._live = source.live
             return source
 
-        for flows in stream_sources(map(noting, sources), reading, on_bad_row=on_bad_row):
+        skipped = self._predictor.detector.spec.skipped
+        for flows in stream_sources(map(noting, sources), reading, on_bad_row=on_bad_row, skipped=skipped):
             self.add(flows)
 
     def add(self, chunk: Flows) -> None:

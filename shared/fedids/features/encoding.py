@@ -14,6 +14,8 @@ Infinity and NaN, which meters write for the rates of a flow without duration, a
 Saved models depend on this encoding: a change to it needs a new version of the model file.
 """
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor, nn
 
@@ -30,6 +32,7 @@ _WIDEST_REGISTER = 64
 class Encoder(nn.Module):
     """Turns values [..., features] into an encoding x [..., width]. It has nothing to learn."""
 
+    seen: Tensor
     ceilings: Tensor
     centres: Tensor
     units: Tensor
@@ -41,13 +44,16 @@ class Encoder(nn.Module):
     worded: Tensor
     words: Tensor
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, skipped: Collection[str] = ()) -> None:
+        """The `skipped` features give no input."""
         super().__init__()
-        features = list(enumerate(schema.features))
+        seen = [column for column, feature in enumerate(schema.features) if feature.name not in skipped]
+        features = list(enumerate(schema.features[column] for column in seen))
         waves = [(i, frequency) for i, f in features for frequency in _FREQUENCIES.get(f.kind, ())]
         bits = [(i, 1 << bit) for i, f in features if f.kind == "code" for bit in range(_BITS)]
         words = [(i, word) for i, f in features for word in range(len(f.vocabulary))]
         tables = {
+            "seen": torch.tensor(seen),
             "ceilings": torch.tensor([f.ceiling for _, f in features]),
             "centres": torch.tensor([f.centre for _, f in features]),
             "units": torch.tensor([f.scale for _, f in features]),
@@ -61,13 +67,14 @@ class Encoder(nn.Module):
         }
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)
-        self.features = len(features)
-        self.owners = [i for i, _ in (*features, *words, *waves, *waves, *bits)]
+        self.features = len(schema.features)
+        self.owners = [seen[i] for i, _ in (*features, *words, *waves, *waves, *bits)]
         """For each input of the encoding, the feature that it comes from."""
         self.width = len(self.owners)
 
     def forward(self, values: Tensor, *, apart: bool = False) -> Tensor:
         """With `apart`, no two flows share a vector register: some libraries round a sine by its neighbours' sizes."""
+        values = _columns(values, self.seen) if len(self.seen) < self.features else values
         values = values.minimum(self.ceilings).sub_(self.centres).mul_(self.units).nan_to_num_(0.0, 0.0, 0.0)
         z = log1p(values.abs()).copysign_(values)
         angles = _columns(z, self.waved).mul_(self.frequencies)
@@ -80,7 +87,7 @@ class Encoder(nn.Module):
 
     def position(self, x: Tensor) -> Tensor:
         """The part of an encoding in which the distance between flows is measured: scaled logarithms and words."""
-        return x[..., : self.features + len(self.words)]
+        return x[..., : len(self.seen) + len(self.words)]
 
 
 def _columns(table: Tensor, indices: Tensor) -> Tensor:

@@ -77,6 +77,8 @@ def _nearest(points: Tensor, places: Tensor, k: int, radius: float) -> Tensor:
 def linked_part(neighbours: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The flows that have a neighbour; those together with their neighbours; and the former's rows of the graph,
     as indices into the latter."""
+    if not neighbours.stride(1):  # as from `no_neighbours`
+        return neighbours[:0, 0], neighbours[:0, 0], neighbours[:0]
     rows = (neighbours != neighbours[:, :1]).any(1).nonzero()[:, 0]
     graph = neighbours.index_select(0, rows)
     present = neighbours.new_zeros(len(neighbours)).index_fill_(0, graph.flatten(), 1)

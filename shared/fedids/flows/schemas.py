@@ -89,6 +89,18 @@ CIC = Schema(
     ),
 )
 
+REDUNDANT_IN_CIC = (
+    # These repeat another column, or follow from others.
+    *(f"Subflow {way} {what}" for way in ("Fwd", "Bwd") for what in ("Packets", "Bytes")),
+    *(name.format(way) for name in ("Avg {} Segment Size", "{} Packet Length Mean") for way in ("Fwd", "Bwd")),
+    *("Average Packet Size", "Packet Length Mean", "Packet Length Variance", "Min Packet Length", "Max Packet Length"),
+    *("Fwd Packets/s", "Bwd Packets/s", "Flow IAT Mean", "Fwd IAT Mean", "Bwd IAT Mean", "Down/Up Ratio"),
+    # These are 0 in all or nearly all of CIC-IDS2017.
+    *(feature.name for way in ("Fwd", "Bwd") for feature in _bulks(way)),
+    *("Bwd PSH Flags", "Fwd URG Flags", "Bwd URG Flags", "CWE Flag Count"),
+)
+"""What new models leave out, which makes them smaller and spares `detect` the parsing. Stored models name these."""
+
 NSL_KDD = Schema(
     "nsl-kdd",
     (

@@ -22,6 +22,8 @@ class ModelEntry:
     """Its further differences in a private run. None if it can't train privately, as one flow affects others."""
     for_behaviour: str | None = None
     """The class that takes its place in the `behaviour` schema, where a flow brings its own neighbours."""
+    skips_redundant: bool = False
+    """Whether it leaves out CICFlowMeter's redundant features."""
 
     def network_class(self, *, behaviour: bool = False) -> "type[Network]":
         network = (self.for_behaviour if behaviour else None) or self.network
@@ -35,14 +37,17 @@ _SEQUENCE = ({"width": 48, "rounds": 150}, _PRIVATE_SEQUENCE)
 
 _BUILT_IN = {
     "gat": ModelEntry(
-        "fedids.models.gat:Gat", private=_PRIVATE | {"anchors": 12}, for_behaviour="fedids.models.history:HistoryGat"
+        "fedids.models.gat:Gat",
+        private=_PRIVATE | {"anchors": 12},
+        for_behaviour="fedids.models.history:HistoryGat",
+        skips_redundant=True,
     ),
     "cnn-bilstm": ModelEntry(
         "fedids.models.cnn_bilstm:CnnBiLstm", *_SEQUENCE, for_behaviour="fedids.models.history:HistoryCnnBiLstm"
     ),
-    "mlp": ModelEntry("fedids.models.mlp:Mlp", private=_PRIVATE),
-    "gcn": ModelEntry("fedids.models.gcn:Gcn"),
-    "sage": ModelEntry("fedids.models.sage:Sage"),
+    "mlp": ModelEntry("fedids.models.mlp:Mlp", private=_PRIVATE, skips_redundant=True),
+    "gcn": ModelEntry("fedids.models.gcn:Gcn", skips_redundant=True),
+    "sage": ModelEntry("fedids.models.sage:Sage", skips_redundant=True),
     "cnn-lstm-dnn": ModelEntry("fedids.models.cnn_lstm_dnn:CnnLstmDnn", *_SEQUENCE),
     "cnn-bilstm-no-attention": ModelEntry("fedids.models.ablations:WithoutAttention", *_SEQUENCE),
     "cnn": ModelEntry("fedids.models.ablations:Cnn", *_SEQUENCE),

@@ -15,7 +15,7 @@ from fedids.flows.behaviour.schema import BEHAVIOUR
 from fedids.flows.options import ClassName, ReadOptions, SchemaName
 from fedids.flows.own.declaration import MAX_FEATURES, OWN, ColumnName, Columns, columns_of, schema_of
 from fedids.flows.schema import BENIGN, Schema
-from fedids.flows.schemas import SCHEMAS
+from fedids.flows.schemas import CIC, REDUNDANT_IN_CIC, SCHEMAS
 from fedids.models import MODELS
 from fedids.models.architecture import Architecture
 from fedids.models.network import Network
@@ -32,6 +32,8 @@ class ModelSpec(Strict):
     architecture: Architecture
     unused: tuple[ColumnName, ...] = Field((), max_length=MAX_FEATURES)
     """Features of a built-in schema that the model doesn't see."""
+    skipped: tuple[ColumnName, ...] = ()
+    """Features of `cic` that add nothing to the others. They are not encoded, and need not be read."""
     daily_history: bool = False
     """In `behaviour`, whether each source starts afresh every day."""
     features: Columns | None = None
@@ -46,6 +48,8 @@ class ModelSpec(Strict):
             own = {"features": columns_of(schema), "label": reading.label, "label_map": [*reading.label_map.items()]}
         if schema.name == BEHAVIOUR.name:
             own = {"daily_history": reading.daily_history}
+        if schema.name == CIC.name and MODELS[architecture.model].skips_redundant:
+            own = {"skipped": REDUNDANT_IN_CIC}
         return cls(schema_name=schema.name, classes=classes, architecture=architecture, unused=schema.unused, **own)
 
     @property
@@ -70,6 +74,12 @@ class ModelSpec(Strict):
     def _declare_own_features(self) -> Self:
         if (self.schema_name == OWN) != bool(self.features):
             raise ValueError(f"the {OWN} schema needs `features`, and no other takes them")
+        return self
+
+    @model_validator(mode="after")
+    def _skip_only_what_is_redundant(self) -> Self:
+        if not set(self.skipped) <= set(REDUNDANT_IN_CIC if self.schema_name == CIC.name else ()):
+            raise ValueError(f"only the redundant features of {CIC.name} can be skipped")
         return self
 
     @model_validator(mode="after")
@@ -110,7 +120,7 @@ class Detector(FlatModule):
     def __init__(self, spec: ModelSpec, seed: int = 0) -> None:
         super().__init__()
         self.spec = spec
-        self.encoder = Encoder(spec.flow_schema)
+        self.encoder = Encoder(spec.flow_schema, spec.skipped)
         if (name := spec.architecture.model) not in MODELS:
             raise UserError(f"The model {name} is not installed: install the package that has it, or register it.")
         build = MODELS[name].network_class(behaviour=spec.behaviour)
@@ -144,7 +154,7 @@ class Detector(FlatModule):
         if alone:
             return no_neighbours(len(x), architecture.neighbours, x.device)
         position = self.encoder.position(x.detach())
-        radius = architecture.radius * self.encoder.features**0.5
+        radius = architecture.radius * len(self.encoder.seen) ** 0.5
         return nearest_neighbours(position, architecture.neighbours, architecture.window, radius, wanted)
 
     def forward(self, values: Tensor) -> Tensor:

@@ -138,6 +138,8 @@ def _in_microseconds(records: Records, layout: Layout, field: str) -> NDArray[np
 
 
 def _feature(records: Records, layout: Layout, feature: Feature) -> NDArray[np.float64]:
+    if feature.name not in layout.positions:
+        return np.zeros(len(records.lines))
     if feature.kind != "category":
         return _in_microseconds(records, layout, feature.name)
     known = {word.lower(): index for index, word in enumerate(feature.vocabulary)}

@@ -1,7 +1,7 @@
 """Telling a file's format from the names of its columns, and finding the columns that a reading needs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -52,6 +52,8 @@ class Selection:
     """Columns that are wanted as text too, whatever else they are. None for all that have a name."""
     events: bool = False
     """Whether a sensor's flows are wanted as events too, if they have addresses and times. `behaviour` demands them."""
+    skipped: Collection[str] = ()
+    """Features that are not read, and are given as 0."""
 
 
 @dataclass(frozen=True)
@@ -202,7 +204,7 @@ def _lay_out_known(file: str, format: Format, header: Sequence[str], selection: 
     has_context = selection.context and any(field in found for field in _PLACING_FIELDS)
     may_be_synthetic = selection.labels and places.keys() == set(map(column_key, synthetic_mark.COLUMNS))
     wanted = [
-        *required,
+        *(field for field in required if field not in selection.skipped),
         *(_HELP_BASIC if schema is BASIC else ()),
         *(LABEL_FIELDS if selection.labels else ID_FIELDS if has_context else ()),
         *((*CONTEXT_FIELDS, "dst_ipv6") if has_context or has_events else ()),

@@ -61,8 +61,9 @@ def _jobs(file: str, parquet: pyarrow.parquet.ParquetFile, layout: Layout) -> It
 
 def _parse(file: str, layout: Layout, batch: pa.RecordBatch) -> Records:
     records = Records(len(batch), np.arange(len(batch)))
+    names = batch.schema.names
     for field, position in layout.positions.items():
-        array = batch.column(batch.schema.names.index(layout.header[position]))
+        array = batch.column(names.index(layout.header[position]))
         kind = array.type
         numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
         try:

@@ -1,7 +1,7 @@
 """Files into flows: all at once for training and evaluation, or chunk by chunk for detection."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain
@@ -209,11 +209,17 @@ def stream_flows(
     *,
     on_bad_row: Callable[[str], None],
     on_join: OnJoin | None = None,
+    skipped: Collection[str] = (),
 ) -> Iterator[Flows]:
-    """Read flows in constant memory, with their context and without their labels. `-` is standard input."""
+    """Read flows in constant memory, with their context and without their labels. `-` is standard input.
+
+    The `skipped` features may be given as 0.
+    """
     if (read := _read_already(paths, reading)) and not reading.own:
         return iter([read.in_schema(reading.schema_name, daily=reading.daily_history).flows])
-    return stream_sources(open_sources(_original(paths)), reading, on_bad_row=on_bad_row, on_join=on_join)
+    return stream_sources(
+        open_sources(_original(paths)), reading, on_bad_row=on_bad_row, on_join=on_join, skipped=skipped
+    )
 
 
 def stream_sources(
@@ -224,12 +230,13 @@ def stream_sources(
     history: History | None = None,
     progress: Progress | None = None,
     on_join: OnJoin | None = None,
+    skipped: Collection[str] = (),
 ) -> Iterator[Flows]:
     """As `stream_flows`, from any bytes. A `live` source's lines come out before more are asked for.
 
     If a `history` is given, these flows follow on from those that it has seen. So do their rows from a `progress`.
     """
-    selection, latest_file = Selection(reading, labels=False, context=True), 0
+    selection, latest_file = Selection(reading, labels=False, context=True, skipped=skipped), 0
     scan = Scan(sources, selection, on_bad_row, progress=progress, on_join=on_join)
     for block in scan:
         flows = _flows(scan, block, reading, np.full(len(block.rows), UNLABELLED, np.int16))
