@@ -14,3 +14,7 @@ def typed_results(folder, kind):
 
 def accuracy_of(predictions):
     return (predictions["label"] == predictions["verdict"]).mean()
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+from contextlib import chdir
 
 import numpy as np
 import pytest
@@ -15,28 +17,32 @@ from fedids.flows.options import ReadOptions
 from fedids.models.model_file import load_model
 from fedids_sim.dataset import load_dataset
 from fedids_sim.settings import SimulationSettings
+from run_files import files_in
 
 QUICK = ("--sites", 2, "--rounds", 15, "--model", "mlp")
 
 
 @pytest.fixture(autouse=True)
-def flows(tmp_path, monkeypatch):
+def flows(first_run, tmp_path, monkeypatch):
     """flows.csv and normal.csv, which is its benign part, in the working folder."""
     monkeypatch.chdir(tmp_path)
-    run("data", "synth", "--rows", 3000, "--out", "flows.csv")
+    shutil.copy(first_run / "flows.csv", tmp_path)
     header, *lines = (tmp_path / "flows.csv").read_text().splitlines(keepends=True)
     (tmp_path / "normal.csv").write_text(header + "".join(line for line in lines if "BENIGN" in line))
     return header, lines
 
 
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("first")):
+        run("data", "synth", "--rows", 3000, "--out", "flows.csv")
+        run("simulate", "--data", "flows.csv", *QUICK, "--out", "run")
+    return folder
+
+
 @pytest.fixture
-def good(tmp_path):
-    run("simulate", "--data", "flows.csv", *QUICK, "--out", "run")
-    return {path.name: path.read_bytes() for path in (tmp_path / "run").iterdir()}
-
-
-def files_in(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+def good(first_run, tmp_path):
+    return files_in(shutil.copytree(first_run / "run", tmp_path / "run"))
 
 
 def test_a_run_keeps_the_files_that_it_replaces_and_its_own_init(good, tmp_path):

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import fedids
 from command import run
 from fedids.reports.results_format import Results
-from run_files import accuracy_of, typed_results
+from run_files import accuracy_of, files_in, typed_results
 
 SMALL = {"model": "mlp", "sites": 2, "rounds": 12, "progress": False}
 QUICK = ("--model", "mlp", "--sites", 2, "--rounds", 12)
@@ -29,10 +29,6 @@ def logs(tmp_path_factory):
 @pytest.fixture(scope="module")
 def compared(logs, tmp_path_factory):
     return fedids.compare(**SMALL, data=logs, split="by-file", seeds=2, out=tmp_path_factory.mktemp("run"))
-
-
-def files_in(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def test_the_api_gives_what_the_files_hold(compared):

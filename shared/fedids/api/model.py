@@ -50,6 +50,7 @@ class Model:
         self, trained: TrainedModel, path: Path | None = None, channels: "Sequence[FlaggedChannel]" = ()
     ) -> None:
         self.trained, self._path = trained, path
+        self._name = short_digest(path.read_bytes()) if path else None  # now, since the file may be replaced
         self.channels = channels
         """Straight after `calibrate`, in `behaviour`: those that looked like `c2`, and whether each is `normal`."""
         self._predictors: dict[tuple[float | None, float | None], Predictor] = {}
@@ -284,7 +285,7 @@ class Model:
     ) -> "Style":
         from fedids.detection.alerts import Style, home_networks
 
-        name = short_digest(self._path.read_bytes() if self._path else self.trained.to_bytes())
+        name = self._name or short_digest(self.trained.to_bytes())
         style = Style(
             format, every, clock, name, home_networks(home), Path(suppress).expanduser() if suppress else None
         )

@@ -1,6 +1,7 @@
 """Taking up a model file that has been replaced, unless the new one can't be used."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,8 +34,9 @@ class Reloader:
         self.loads = self.refusals = 0
         self.is_refused = False
         """Whether the file holds something other than the live model."""
-        self._tried = self._seen = self._version()
-        self._seen_at = 0.0
+        self._seen, self._seen_at = self._version(), -math.inf
+        self._tried: tuple[int, ...] | None = ()
+        """No version at first, since the file may have been replaced while the live model was being set up."""
 
     def ask(self) -> None:
         """Have the file read even if it looks unchanged. It takes no lock, so a signal handler may call it."""
