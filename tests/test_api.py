@@ -166,15 +166,8 @@ def test_every_public_name_is_documented_and_typed(tmp_path):
     (tmp_path / "use.py").write_text(
         "import fedids\nfedids.load('m').predict('f')\nfedids.simulate().model.predcit('f')\n"
     )
-    check = [
-        sys.executable,
-        "-m",
-        "mypy",
-        "--cache-dir",
-        ROOT / ".mypy_cache",
-        "--follow-imports=silent",
-        tmp_path / "use.py",
-    ]
+    # With the options of `make lint`, mypy can use the cache that it left.
+    check = [sys.executable, "-m", "mypy", tmp_path / "use.py"]
     found = subprocess.run(check, cwd=ROOT, capture_output=True, text=True).stdout
     assert 'use.py:3: error: "Model" has no attribute "predcit"' in found and "Found 1 error" in found
 
