@@ -12,6 +12,8 @@ from fedids.models.residual import ResidualNetwork
 SETTLED = 0.99
 """A flow that gets so high a probability for one class on its own needs no neighbours."""
 
+ENCODING, HIDDEN = "code", "hidden"
+"""The spaces, as model files name them."""
 Embeddings = dict[str, Tensor]
 """Points [flows or prototypes, width] in each space of the novelty score."""
 
@@ -46,7 +48,7 @@ class Embedder:
                 among = torch.arange(len(flows), device=x.device)[:, None].repeat(1, graph.shape[1])
                 revised = self._body(x.index_select(0, flows), among.index_copy_(0, own, graph)).index_select(0, own)
                 hidden[rows], logits[rows] = revised, self._head(revised)
-        return logits, {"code": x, "hidden": hidden}
+        return logits, {ENCODING: x, HIDDEN: hidden}
 
 
 def _top_probability(logits: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from fedids.flows.behaviour.history import History
 from fedids.flows.table import Flows
 from fedids.models.calibration.novelty import Novelty, closeness
 from fedids.models.detector import Detector
+from fedids.models.embedder import ENCODING
 from fedids.models.model_file import TrainedModel
 
 TOP = 5
@@ -46,7 +47,7 @@ def shapley_values(detector: Detector, values: Tensor, typical: Tensor, orders: 
 
 def novelty_shares(detector: Detector, novelty: Novelty, values: Tensor) -> Tensor:
     """[flows, features]: each feature's share of the squared distance from the encoding to its nearest prototype."""
-    x, prototypes = detector.encoder(values.to(detector.device)).cpu(), novelty.prototypes["code"].cpu()
+    x, prototypes = detector.encoder(values.to(detector.device)).cpu(), novelty.prototypes[ENCODING].cpu()
     squares = (x - prototypes[closeness(x, prototypes).argmax(1)]).square()
     by_feature = torch.zeros(values.shape).index_add_(1, torch.tensor(detector.encoder.owners), squares)
     return by_feature / by_feature.sum(1, keepdim=True).clamp(min=1e-12)

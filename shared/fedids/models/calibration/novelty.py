@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from fedids.base.kernels import linear
 from fedids.models.detector import Detector
-from fedids.models.embedder import Embeddings
+from fedids.models.embedder import ENCODING, HIDDEN, Embeddings
 
-MOST_PROTOTYPES = {"code": 256, "hidden": 64}
+MOST_PROTOTYPES = {ENCODING: 256, HIDDEN: 64}
 SPACES = tuple(MOST_PROTOTYPES)
 
 
@@ -26,7 +26,7 @@ def last_layer(detector: Detector) -> nn.Linear:
 
 
 def embedding_widths(detector: Detector) -> dict[str, int]:
-    return {"code": detector.encoder.width, "hidden": last_layer(detector).in_features}
+    return {ENCODING: detector.encoder.width, HIDDEN: last_layer(detector).in_features}
 
 
 def closeness(points: Tensor, prototypes: Tensor) -> Tensor:
