@@ -1,13 +1,13 @@
 """Writes docs/measurements/papers.md, after measuring whichever of its rows are not yet in the cache.
 
-python benchmarks/papers.py DATA [--whole]
+python benchmarks/papers.py DATA
 """
 
 import argparse
 import sys
 from pathlib import Path
 
-from papers_claims import ACCURACY_AND_F1, BILSTM, KNN, LSTM_DNN, TABLES
+from papers_claims import ACCURACY_AND_F1, KNN, TABLES
 from papers_page import render
 from papers_rows import Row, is_measured, measure
 
@@ -15,13 +15,6 @@ from fedids.base.files import write_atomically
 from fedids.models import MODELS
 
 ROOT = Path(__file__).parents[1]
-SHORTENED = {
-    Row("cic-binary", KNN, "gat"): 30,
-    **{Row(data, KNN, model): 30 for data in ("cic", "cic-binary") for model in ("gcn", "sage")},
-    **{Row("nsl-kdd", BILSTM, model): 3 for model in ("cnn", "cnn-bilstm-no-attention", "cnn-bilstm")},
-    **{Row("nsl-kdd", LSTM_DNN, model): 2 for model in ACCURACY_AND_F1[LSTM_DNN]},
-}
-"""Epochs for the recipes that together would take hours on a small CPU."""
 
 
 def rows() -> list[Row]:
@@ -36,16 +29,14 @@ def rows() -> list[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds cic-ids2017/ and nsl-kdd/")
-    parser.add_argument("--whole", action="store_true", help="give every recipe all of its paper's epochs")
     parser.add_argument("--no-more", action="store_true", help="measure nothing, and mark missing recipes as not run")
     parser.add_argument("--cache", type=Path, default=ROOT / "runs/papers", help="empty it to measure afresh")
     parser.add_argument("--out", type=Path, default=ROOT / "docs/measurements/papers.md")
     options = parser.parse_args()
     for row in [] if options.no_more else rows():
-        epochs = None if options.whole else SHORTENED.get(row)
-        if not is_measured(row, options.cache, epochs):
+        if not is_measured(row, options.cache):
             print(f"Measuring {row}", file=sys.stderr)
-            measure(row, options.data, options.cache, epochs)
+            measure(row, options.data, options.cache)
     write_atomically(options.out, render(options.cache).encode())
 
 

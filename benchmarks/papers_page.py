@@ -59,7 +59,7 @@ class Page:
             own = "cic-binary" if paper == KNN else data
             cells = [NOT_RUN]
             if self._has(own, paper, model):
-                cells = [self._both(self.metrics(own, paper, model, test, classes)) + self._cut(own, paper, model)]
+                cells = [self._both(self.metrics(own, paper, model, test, classes))]
             cells += [self._both(self.metrics(data, way, model, test, classes)) for way in _ways(paper, model)[1:]]
             rows.append([model, "{} / {}".format(*claim) if claim else "", *cells, "", ""][:5])
         return markdown(["model", "claim", "its recipe", "ours, centralised", "ours, federated"], rows)
@@ -73,7 +73,7 @@ class Page:
                     rows.append(["", "its recipe", *[""] * len(KNN_CLASSES), NOT_RUN])
                     continue
                 metrics = self.metrics("cic", way, model)
-                title = "its recipe" + self._cut("cic", KNN, model) if way == KNN else f"ours, {way}"
+                title = "its recipe" if way == KNN else f"ours, {way}"
                 f1 = (f"{100 * metrics['per_class'][name]['f1']:.1f}" for name in KNN_CLASSES)
                 rows.append(["", title, *f1, f"{metrics['errors']:,}"])
         header = ["model", "", *(f"{name} ({supports[name]['support']})" for name in KNN_CLASSES), "errors"]
@@ -96,7 +96,7 @@ class Page:
         found = []
         for (data, test), name in DATA_NAMES.items():
             ways = ["federated"] if data == "cic" or part == "graph" else ["federated", "centralised", BILSTM]
-            for way in ways:
+            for way in (way for way in ways if all(self._has(data, way, model) for model in PARTS[part])):
                 result = self.test(data, test, *((way, model) for model in PARTS[part]))
                 found.append(result | {"flows": name, "way": way, "official": test == "official"})
         return [each | {"finding": _finding(each)} for each in found]
@@ -106,7 +106,7 @@ class Page:
             [
                 part,
                 each["flows"],
-                "its recipe" + self._cut("nsl-kdd", BILSTM, PARTS[part][0]) if each["way"] == BILSTM else each["way"],
+                "its recipe" if each["way"] == BILSTM else each["way"],
                 each["finding"],
                 each["only_first_wrong"],
                 each["only_second_wrong"],
@@ -134,18 +134,14 @@ class Page:
                 yield [
                     paper + ", binary" * (data == "cic-binary"),
                     model,
-                    "cut short" if _is_cut(course) else ended,
+                    ended,
                     *(course[key] for key in ("epochs", "paper_epochs", "best_epoch")),
                     ", ".join(f"{loss:.3f}" for loss in course["validation_loss"][-3:]),
                     round(course["cpu_seconds"]),
                 ]
 
     def _has(self, data: str, way: str, model: str) -> bool:
-        return is_measured(Row(data, way, model), self.cache, 1)
-
-    def _cut(self, data: str, paper: str, model: str) -> str:
-        course = self.course(data, paper, model)
-        return f" †{course['epochs']}" if _is_cut(course) else ""
+        return is_measured(Row(data, way, model), self.cache)
 
     @staticmethod
     def _both(metrics: Metrics) -> str:
@@ -154,10 +150,6 @@ class Page:
 
 def _ways(paper: str, model: str) -> tuple[str, ...]:
     return (paper,) if model in BASELINES else (paper, *DEFAULTS)
-
-
-def _is_cut(course: dict) -> bool:
-    return "epochs" in course and not course["stopped_early"] and course["epochs"] < course["paper_epochs"]
 
 
 def _finding(result: dict) -> str:

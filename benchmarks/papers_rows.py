@@ -60,17 +60,11 @@ def load(row: Row, folder: Path, test: str = "held_out") -> tuple[Prediction, di
         return Prediction(tuple(facts["classes"]), kept[f"{test}.labels"], verdicts), facts
 
 
-def is_measured(row: Row, folder: Path, epochs: int | None) -> bool:
-    """Whether the row is there, with at least this many epochs. None stands for all of the paper's."""
-    if not (folder / f"{row}.npz").exists():
-        return False
-    _, facts = load(row, folder)
-    if facts["format_version"] != FORMAT_VERSION:
-        return False
-    return "epochs" not in facts or facts["stopped_early"] or facts["epochs"] >= (epochs or facts["paper_epochs"])
+def is_measured(row: Row, folder: Path) -> bool:
+    return (folder / f"{row}.npz").exists() and load(row, folder)[1]["format_version"] == FORMAT_VERSION
 
 
-def measure(row: Row, data: Path, folder: Path, epochs: int | None) -> None:
+def measure(row: Row, data: Path, folder: Path) -> None:
     """Train on 70% of the flows. Every row of a data set has the same flows, whatever its classes."""
     config = None if row.way in ("federated", "centralised") else CONFIGS / f"{row.way}.yaml"
     model = None if row.model in BASELINES else row.model
@@ -93,9 +87,9 @@ def measure(row: Row, data: Path, folder: Path, epochs: int | None) -> None:
         if model is None:
             verdicts = baseline_verdicts(row.model, Prepared(train, settings.recipe, SEED), [*tests.values()], SEED)
         else:
-            recipe = settings.recipe.model_copy(update={"epochs": epochs or settings.recipe.epochs})
+            recipe = settings.recipe
             followed = follow(recipe, model, train, validation, [*tests.values()], seed=SEED, device=choose_device())
-            verdicts, facts = followed.verdicts, followed.course | {"paper_epochs": settings.recipe.epochs}
+            verdicts, facts = followed.verdicts, followed.course | {"paper_epochs": recipe.epochs}
     facts |= {"format_version": FORMAT_VERSION, "classes": train.classes, "cpu_seconds": time.process_time() - began}
     arrays = {}
     for (name, test), given in zip(tests.items(), verdicts, strict=True):

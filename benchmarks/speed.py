@@ -11,14 +11,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from processes import FEDIDS, Usage, measure
+from tables import heading, row
 
 HERE = Path(__file__).parent
 FULL_SIZE = 2_830_743
 """The flows of CIC-IDS2017."""
+NETWORKS_SIZE = 246_123
 PLAIN_LOOP_SECONDS = 480
 
 
@@ -44,6 +47,28 @@ class Bench:
                     file.writelines(itertools.islice(rows, flows - done))
         return path
 
+    def zeek_log(self, flows: int) -> Path:
+        """The five networks' captures, over and over, each moved in time to follow the last."""
+        if not (path := self.folder / f"{flows}.log").exists():
+            with path.open("wb") as file:
+                lines = self._zeek_lines()
+                file.write(next(lines))
+                file.writelines(itertools.islice(lines, flows))
+        return path
+
+    def _zeek_lines(self) -> Iterator[bytes]:
+        """The header comes first."""
+        captures, now = sorted(self.data.glob("networks/*/*")), 1.6e9
+        for n, capture in enumerate(itertools.cycle(captures)):
+            lines = gzip.decompress(capture.read_bytes()).splitlines(keepends=True)
+            if not n:
+                yield b"".join(itertools.takewhile(lambda line: line.startswith(b"#"), lines))
+            records = [line.split(b"\t", 1) for line in lines if not line.startswith(b"#")]
+            starts = [float(start) for start, _ in records]
+            shift = now - min(starts)
+            yield from (b"%.6f\t%s" % (start + shift, rest) for start, (_, rest) in zip(starts, records, strict=True))
+            now = max(starts) + shift + 1
+
     def simulate(self, *options: object, data: Path | None = None, name: str = "run") -> tuple[Usage, str]:
         """With the accuracy on test flows."""
         usage = measure(FEDIDS, "simulate", "--data", data or self.sample, *options, "--out", self.folder / name)
@@ -55,9 +80,8 @@ class Bench:
             self.simulate("--model", name, name=name)
         return path
 
-    def detect(self, model: str, flows: int, times: int = 1) -> Usage:
-        command = (FEDIDS, "detect", self.model(model), self.repeated(flows), "--all", "--format", "csv")
-        return measure(*command, times=times)
+    def detect(self, model: str, flows: int) -> list[object]:
+        return ["detect", self.model(model), self.repeated(flows), "--all", "--format", "csv"]
 
 
 def script(name: str, *arguments: object) -> list[str]:
@@ -69,63 +93,50 @@ def printed(command: list[str]) -> list[list[float]]:
     return [[float(word) for word in line.split()] for line in lines]
 
 
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(first: str, *others: str) -> None:
-    print()
-    row(first, *others)
-    print("|---" + "|--:" * len(others) + "|")
-
-
 def show(name: str, usage: Usage, *further: str) -> None:
     row(name, f"{usage.seconds:.{2 if usage.seconds < 10 else 1}f}", f"{usage.megabytes:,.0f}", *further)
 
 
+def race(flows: int, own: list[object], peer_name: str, peer: list[str], times: int) -> None:
+    """They take turns, so that a busy spell of the machine slows both."""
+    turns = [(measure(FEDIDS, *own), measure(*peer)) for _ in range(times)]
+    ours, theirs = (sorted(usages)[times // 2] for usages in zip(*turns, strict=True))
+    show(f"fedids, {flows:,} flows", ours, f"{flows / ours.seconds:,.0f}", "")
+    show(peer_name, theirs, f"{flows / theirs.seconds:,.0f}", f"{theirs.seconds / ours.seconds:.2f}")
+
+
 def detect(bench: Bench) -> None:
-    heading("2,830,743 flows", "Seconds", "Peak MB", "Times fedids's time")
-    show("fedids, `gat`", own := bench.detect("gat", FULL_SIZE, times=3), "")
-    for kind, name in (("forest", "a random forest"), ("xgboost", "XGBoost")):
-        measure(*script("peers/trees", "train", saved := bench.folder / kind, bench.sample, kind))
-        peer = measure(*script("peers/trees", "detect", saved, bench.repeated(FULL_SIZE)), times=3)
-        show(f"pandas and {name}", peer, f"{peer.seconds / own.seconds:.2f}")
-    show("fedids on 10 million flows", more := bench.detect("gat", 10**7), f"{more.seconds / own.seconds:.2f}")
+    heading("`gat`", "Seconds", "Peak MB", "Flows a second", "Times fedids's time")
+    measure(*script("peers/arrow_xgboost", "train", trees := bench.folder / "cic.ubj", bench.sample))
+    for flows, times in ((100, 5), (FULL_SIZE, 5), (10**7, 1)):
+        peer = script("peers/arrow_xgboost", "detect", trees, bench.repeated(flows))
+        race(flows, bench.detect("gat", flows), "Arrow and XGBoost", peer, times)
     bench.repeated(10**7).unlink()
 
 
 def cnn_bilstm(bench: Bench) -> None:
-    heading("2,830,743 flows", "Seconds", "Peak MB", "Flows a second", "Times fedids's time")
-    own = bench.detect("cnn-bilstm", FULL_SIZE, times=3)
-    peer = measure(*script("peers/plain_cnn_bilstm", bench.model("cnn-bilstm"), bench.repeated(FULL_SIZE)), times=3)
-    show("fedids, `cnn-bilstm`", own, f"{FULL_SIZE / own.seconds:,.0f}", "")
-    show("pandas and plain PyTorch", peer, f"{FULL_SIZE / peer.seconds:,.0f}", f"{peer.seconds / own.seconds:.2f}")
+    heading("`cnn-bilstm`", "Seconds", "Peak MB", "Flows a second", "Times fedids's time")
+    peer = script("peers/plain_cnn_bilstm", bench.model("cnn-bilstm"), bench.repeated(FULL_SIZE))
+    race(FULL_SIZE, bench.detect("cnn-bilstm", FULL_SIZE), "pandas and plain PyTorch", peer, 1)
 
 
 def starter(bench: Bench) -> None:
-    """The five networks' logs, one after another and then again. pandas only reads the file."""
-    logs = [gzip.decompress(log.read_bytes()).splitlines(keepends=True) for log in bench.data.glob("networks/*/*")]
-    lines = [line for log in logs for line in log if not line.startswith(b"#")]
-    header, path = [line for line in logs[0][:10] if line.startswith(b"#")], bench.folder / "conn.log"
-    heading("`detect starter`", "Seconds", "Peak MB", "Flows a second", "Times pandas reading it")
-    for flows in (1000, 3_000_000):
-        with path.open("wb") as file:
-            file.writelines(itertools.chain(header, itertools.islice(itertools.cycle(lines), flows)))
-        own = measure(FEDIDS, "detect", "starter", path, times=3)
-        reading = f"import pandas; pandas.read_csv({str(path)!r}, sep='\\t', comment='#', header=None)"
-        peer = measure(sys.executable, "-W", "ignore", "-c", reading, times=3)
-        show(f"{flows:,} flows", own, f"{flows / own.seconds:,.0f}", f"{own.seconds / peer.seconds:.1f}")
+    heading("`starter`", "Seconds", "Peak MB", "Flows a second", "Times fedids's time")
+    measure(*script("peers/polars_windows", "train", trees := bench.folder / "zeek.ubj", bench.zeek_log(NETWORKS_SIZE)))
+    for flows, times in ((1000, 5), (10**7, 3)):
+        peer = script("peers/polars_windows", "detect", trees, bench.zeek_log(flows))
+        race(flows, ["detect", "starter", bench.zeek_log(flows)], "Polars and XGBoost", peer, times)
 
 
-def start(bench: Bench) -> None:
-    heading("Starting up", "Seconds", "Peak MB", "Times the imports' time")
-    for name, own, modules in (
-        ("`detect` on 100 flows", bench.detect("gat", 100, times=5), "torch, torch_geometric"),
-        ("`--help`", measure(FEDIDS, "--help", times=5), "typer"),
-    ):
-        imports = measure(sys.executable, "-c", f"import {modules}", times=5)
-        show(name, own, f"{own.seconds / imports.seconds:.2f}")
-        show(f"`import {modules}`", imports, "")
+def predict(bench: Bench) -> None:
+    heading("In one process", "`predict` on a DataFrame, s", "`detect` on the file, s", "Times predict's time")
+    for flows in (100, 10**6):
+        for name, model, path in (
+            ("`gat`", bench.model("gat"), bench.repeated(flows)),
+            ("`starter`", "starter", bench.zeek_log(flows)),
+        ):
+            ((own, peer),) = printed(script("predicting", model, path))
+            row(f"{name}, {flows:,} flows", f"{own:.3g}", f"{peer:.3g}", f"{peer / own:.2f}")
 
 
 def learning(bench: Bench) -> None:
@@ -168,7 +179,7 @@ def sites(bench: Bench) -> None:
 
 
 JOBS = {
-    job.__name__.replace("_", "-"): job for job in (learning, detect, cnn_bilstm, starter, start, step, rows, sites)
+    job.__name__.replace("_", "-"): job for job in (learning, detect, cnn_bilstm, starter, predict, step, rows, sites)
 }
 
 

@@ -4,6 +4,7 @@ arrow_xgboost.py train|detect MODEL FLOWS
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow.csv
 import xgboost
 
 job, model, flows = sys.argv[1:]
-with open(flows) as file:  # noqa: PTH123
+with Path(flows).open() as file:
     *features, label = map(str, range(len(next(file).split(","))))
 table = pyarrow.csv.read_csv(
     flows,
@@ -20,8 +21,7 @@ table = pyarrow.csv.read_csv(
         column_types=dict.fromkeys(features, pa.float32()), include_columns=[*features, *[label] * (job == "train")]
     ),
 )
-batches = table.select(features).combine_chunks() if job == "train" else table
-blocks = (batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches.to_batches())
+blocks = (batch.to_tensor(null_to_nan=True).to_numpy() for batch in table.select(features).to_batches())
 if job == "train":
     attacks = np.array(table[label]) != "BENIGN"
     xgboost.XGBClassifier().fit(np.nan_to_num(np.concatenate(list(blocks)), posinf=0), attacks).save_model(model)

@@ -7,13 +7,14 @@ It prints each pair of addresses that has ten flagged flows.
 """
 
 import sys
+from pathlib import Path
 
 import polars as pl
 import xgboost
 from polars import col
 
 job, model, log = sys.argv[1:]
-with open(log) as file:  # noqa: PTH123
+with Path(log).open() as file:
     names = next(line for line in file if line.startswith("#fields")).split()[1:]
 COUNTS = ("duration", "orig_pkts", "resp_pkts", "orig_bytes", "resp_bytes")
 SOURCE, CHANNEL = "id.orig_h", "channel"

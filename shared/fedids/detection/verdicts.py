@@ -23,7 +23,7 @@ UNDECIDED = 0.5
 SURE = 0.9
 """The score from which a model is sure of an attack."""
 _SAMPLED_A_BLOCK = 100
-_FLOWS_AT_ONCE = {"cpu": 8192, "cuda": 65_536}
+_FLOWS_AT_ONCE = {"cpu": 4096, "cuda": 65_536}
 
 Map = Callable[..., Iterable[tuple[Tensor, ...]]]
 """The built-in `map`, or a thread pool's."""
@@ -117,7 +117,7 @@ class Predictor:
 
     @torch.inference_mode()
     def _measure(self, block: NDArray[np.float32], to_normal: NDArray[np.bool_]) -> tuple[Tensor, ...]:
-        values = torch.tensor(block, device=self.detector.device)
+        values = torch.from_numpy(np.require(block, requirements=["C", "W"])).to(self.detector.device)
         sampled = torch.zeros(len(values), dtype=torch.bool, device=values.device)
         novelty = values.new_full((len(values),), math.nan)
         logits, embeddings = self._embedder(values)
@@ -145,8 +145,10 @@ def attack_odds(logits: Tensor) -> Tensor:
 
 def spans(detector: Detector, flows: int) -> list[slice]:
     """Whole windows, as many at once as the caches of the detector's device like."""
-    window = detector.spec.architecture.window
-    size = _FLOWS_AT_ONCE[detector.device.type] // window * window
+    window, size = detector.spec.architecture.window, _FLOWS_AT_ONCE[detector.device.type]
+    if detector.network.uses_graph:  # the few flows that get neighbours take many small operations
+        size *= 2
+    size -= size % window
     return [slice(start, start + size) for start in range(0, flows, size)]
 
 

@@ -1,6 +1,7 @@
 """Between Arrow and NumPy by their buffers, since pyarrow's own conversions import pandas, which is slow."""
 
 from collections.abc import Callable, Sequence, Sized
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,14 @@ def flags_of(array: pa.Array) -> NDArray[np.bool_]:
 
 def nulls_of(array: pa.Array) -> NDArray[np.bool_]:
     return flags_of(array.is_null())
+
+
+def cast_if_all_can(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """A cast that fails is slow, so the first cell says whether it is worth trying."""
+    with suppress(pa.ArrowInvalid):
+        cells[:1].cast(kind)
+        return cells.cast(kind)
+    return None
 
 
 def valid_utf8(block: bytes) -> bytes:

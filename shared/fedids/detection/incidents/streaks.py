@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fedids.flows.hashing import scramble
+from fedids.flows.hashing import ODD, scramble
 
 UNIT = 1000
 """The evidence of one sure flow."""
@@ -22,7 +22,7 @@ def mixed(*parts: Keys | int) -> Keys:
     """A hash of each row of the parts, by SplitMix64's finaliser. Ids are made of it, so it must not change."""
     keys = np.zeros(1, np.uint64)
     for part in parts:
-        keys = scramble((keys ^ np.uint64(part)) + np.uint64(0x9E3779B97F4A7C15))
+        keys = scramble((keys ^ np.uint64(part)) + ODD)
     return keys
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from fedids.base.text import shortened
 from fedids.flows.io.formats import CONTEXT_FIELDS, FORMATS
 
 
@@ -49,8 +50,7 @@ def _positions(header: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int]]
 
 def listed(names: Sequence[str]) -> str:
     """Such as `the columns 'a', 'b', 'c', 'd' and 3 more`."""
-    more = f" and {len(names) - 4} more" if len(names) > 4 else ""
-    return f"the column{'s' * (len(names) > 1)} {', '.join(map(repr, names[:4]))}{more}"
+    return f"the {'columns' if len(names) > 1 else 'column'} {shortened(list(map(repr, names)), 4)}"
 
 
 def no_such_column(file: str, missing: Sequence[str], header: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fedids.flows.arrays import from_numpy, from_strings, nulls_of, to_numpy, words_of
+from fedids.flows.arrays import cast_if_all_can, from_numpy, from_strings, nulls_of, to_numpy, words_of
 from fedids.flows.io.formats import MICROSECONDS
 from fedids.flows.options import TimeUnit
 
@@ -64,7 +64,7 @@ def times_as_text(instants: NDArray[np.float64], zoned: NDArray[np.bool_], time_
 
 def counts_of(times: pa.Array) -> NDArray[np.float64] | None:
     """If all are numbers."""
-    return None if (counts := _cast(times, pa.float64())) is None else to_numpy(counts, np.float64)
+    return None if (counts := cast_if_all_can(times, pa.float64())) is None else to_numpy(counts, np.float64)
 
 
 def _all_alike(times: pa.Array, unit: TimeUnit | None) -> tuple[NDArray[np.float64] | None, bool]:
@@ -72,17 +72,9 @@ def _all_alike(times: pa.Array, unit: TimeUnit | None) -> tuple[NDArray[np.float
         with np.errstate(all="ignore"):
             return in_microseconds(counts, unit), True
     for zone in ("UTC", None):
-        if (instants := _cast(times, pa.timestamp("us", zone))) is not None:
+        if (instants := cast_if_all_can(times, pa.timestamp("us", zone))) is not None:
             return to_numpy(instants, np.int64).astype(np.float64), zone is not None
     return None, False
-
-
-def _cast(times: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    """A cast that fails is slow, so the first time says whether it is worth trying."""
-    with suppress(pa.ArrowInvalid):
-        times[:1].cast(kind)
-        return times.cast(kind)
-    return None
 
 
 def _parse(text: str, unit: TimeUnit | None, time_format: str | None) -> tuple[float, bool]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from fedids.base.text import counted, shortened
 from fedids.flows.io import zeek
 from fedids.flows.io.layout import NotFlows
 
@@ -34,6 +35,6 @@ def other_files(errors: Mapping[str, NotFlows], *, beside_zeek: bool) -> list[st
     logs = {file: path for file, path in paths.items() if beside_zeek and path != "conn"}
     lines = [f"Set aside: {error}" for file, error in errors.items() if file not in logs]
     if names := sorted(set(logs.values())):
-        listed = ", ".join(names[:_MOST_NAMES]) + f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
-        lines.append(f"Set aside {len(logs):,} file{'s' * (len(logs) > 1)} other than Zeek's conn.log: {listed}.")
+        listed = shortened(names, _MOST_NAMES)
+        lines.append(f"Set aside {counted(len(logs), 'file')} other than Zeek's conn.log: {listed}.")
     return lines

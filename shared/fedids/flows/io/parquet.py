@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from fedids.base.errors import UserError
+from fedids.flows.arrays import cast_if_all_can, from_strings
 from fedids.flows.io.json_keys import flattened
 from fedids.flows.io.layout import Layout, Selection, identify, lay_out, unknown_format
-from fedids.flows.io.records import Parsing, Records
+from fedids.flows.io.records import EMPTY_CELLS, Parsing, Records
 
 _ROWS_AT_ONCE = 10_000
 """Not a power of two, whose columns would collide in the cache as they are turned into rows."""
@@ -75,12 +77,20 @@ def _parse(file: str, layout: Layout, batch: pa.RecordBatch) -> Records:
                 records.add_array(field, array.cast(pa.float64(), safe=False))
             elif pa.types.is_temporal(kind):
                 raise pa.ArrowInvalid
+            elif (numbers := _plain_numbers(cells := array.cast(pa.string()))) is not None:
+                records.add_array(field, numbers)
             else:
-                records.add_cells(layout, {field: [cell or "" for cell in array.cast(pa.string()).to_pylist()]})
+                records.add_cells(layout, {field: [cell or "" for cell in cells.to_pylist()]})
         except pa.ArrowException:
             column = layout.column(field)
             raise UserError(f"{file}, column {column!r}: save it as numbers or text, not as {kind}.") from None
     return records
+
+
+def _plain_numbers(cells: pa.Array) -> pa.Array | None:
+    """pandas keeps a column of numbers as text if some cells have a mark such as `-`."""
+    filled = pc.if_else(pc.is_in(cells, from_strings(EMPTY_CELLS)), pa.nulls(len(cells), cells.type), cells)
+    return cast_if_all_can(filled, pa.float64())
 
 
 def _damaged(file: str) -> UserError:

@@ -113,7 +113,7 @@ class Scan:
         progress: Progress | None = None,
         on_join: OnJoin | None = None,
     ) -> None:
-        self._sources, self._request = sources, selection
+        self._sources, self._selection = sources, selection
         self._on_bad_row, self._on_other_file = on_bad_row, on_other_file
         self._progress, self._is_whole_input = progress or Progress(Waiting(selection.reading, on_join)), not progress
         self.files: list[File] = []
@@ -135,7 +135,7 @@ class Scan:
                 self.files[paired.batch.file].flows -= paired.joined
                 self.files[paired.batch.file].joined += paired.joined
             if len(paired.rows):
-                yield block_of(paired, self._request.reading)
+                yield block_of(paired, self._selection.reading)
 
     def _pair(self, source: Source, block: Block, halves: Halves, span: int) -> Iterator[Block]:
         file, waiting = self.files[-1], self._progress.waiting
@@ -155,7 +155,7 @@ class Scan:
         for source in self._sources:
             with ExitStack() as stack:
                 try:
-                    parsing = recognise(source, self._request, stack)
+                    parsing = recognise(source, self._selection, stack)
                 except NotFlows as error:
                     is_other_log = isinstance(error, zeek.OtherLog)
                     if source.named and not is_other_log:
@@ -194,7 +194,7 @@ class Scan:
             self._progress.waiting.begin_file(layout.format.counting if layout.format.pairing else None)
         )
         threads = 0 if source.live else min(pa.cpu_count(), _MAX_THREADS)
-        for records, block in _in_order(parsing, self._request.reading, threads):
+        for records, block in _in_order(parsing, self._selection.reading, threads):
             for fault in block.faults:
                 column = f", column {(records.layout or layout).column(fault.field)!r}" if fault.field else ""
                 problem = f"{file.place_word} {file.lines + fault.line + 1}{column}: {fault.problem}"
