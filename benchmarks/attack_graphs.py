@@ -18,7 +18,7 @@ from fedids.flows.times import Clock
 from fedids.tasks.attack_graphs.addresses import read_hosts
 from fedids.tasks.attack_graphs.mulval import read_graph
 from fedids.tasks.attack_graphs.tracing import trace
-from fedids.tasks.nodes.traffic import read_traffic
+from fedids.tasks.nodes.traffic import TrafficReader
 from fedids_sim.attack_graphs.dataset import divide_flows
 from fedids_sim.attack_graphs.experiment import run_experiment
 from fedids_sim.nodes.settings import AttackGraphSettings
@@ -56,7 +56,7 @@ def pooled(folder):
     for seed, detector in zip(SEEDS, measure("CIC, pooled, gat", data=FLOWS, sites=SITES), strict=True):
 
         def named(staged, detector=detector):
-            traffic = read_traffic([write_flows(folder / "flows.csv", staged)], ReadOptions(), Clock("UTC"))
+            traffic = TrafficReader([write_flows(folder / "flows.csv", staged)], ReadOptions(), Clock("UTC"))
             return [each.host for each in trace(detector, graph, traffic, hosts, 60).hosts]
 
         test, random = flows.take(divide_flows(flows, SITES, seed)[-1]), np.random.default_rng(seed)

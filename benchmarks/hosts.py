@@ -14,9 +14,9 @@ from fedids.base.progress import Bars
 from fedids.flows.options import ReadOptions
 from fedids.flows.times import Clock
 from fedids.tasks.hosts.periods import sliding_periods
-from fedids.tasks.nodes.traffic import read_traffic
 from fedids_sim.hosts.dataset import normal_volume
 from fedids_sim.hosts.experiment import compare, fit, run_experiment
+from fedids_sim.hosts.traffic import read_traffic
 from fedids_sim.nodes.settings import HostSettings
 
 FLOWS = Path(sys.argv[1], "cic-ids2017-corrected")
@@ -45,7 +45,7 @@ def blocks():
 
 def last_day():
     """Train on the earlier days. The last has kinds of attack and attackers that they lack."""
-    traffic = read_traffic([FLOWS], ReadOptions(), Clock("UTC"), labelled=True)
+    traffic = read_traffic([FLOWS], ReadOptions(), Clock("UTC"))
     is_last = traffic.times // 86_400 == traffic.times[-1] // 86_400
     train, test = (list(sliding_periods(traffic, 300, np.flatnonzero(part))) for part in (~is_last, is_last))
     volume = normal_volume(traffic, train)

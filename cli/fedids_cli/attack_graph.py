@@ -86,7 +86,7 @@ def trace(
     from fedids.tasks.attack_graphs.addresses import read_hosts
     from fedids.tasks.attack_graphs.mulval import graph_files, read_graph
     from fedids.tasks.nodes.detector import load_node_model
-    from fedids.tasks.nodes.traffic import read_traffic
+    from fedids.tasks.nodes.traffic import TrafficReader
     from fedids_cli.printing import print_findings
 
     attack_graph, addresses = read_graph(graph), read_hosts(hosts) if hosts else {}
@@ -94,8 +94,8 @@ def trace(
     detector = load_node_model(model, "attack graphs")
     tracing.check_traceable(detector, period)
     reading = detector.spec.reading(read_options(config, {"columns": columns}))
-    traffic = read_traffic(flows, reading, Clock(timezone or "UTC", time_format))
-    found = tracing.trace(detector, attack_graph, traffic, addresses, period)
+    reader = TrafficReader(flows, reading, Clock(timezone or "UTC", time_format))
+    found = tracing.trace(detector, attack_graph, reader, addresses, period)
     if as_json:
         print(json.dumps(story.as_json(found), indent=1))
     else:

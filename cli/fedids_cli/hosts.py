@@ -78,14 +78,14 @@ def rank(
     from fedids.reports import host_ranking as report
     from fedids.tasks.hosts.ranker import load_ranker
     from fedids.tasks.hosts.ranking import rank_hosts, worst_periods, write_suspects
-    from fedids.tasks.nodes.traffic import read_traffic
+    from fedids.tasks.nodes.traffic import TrafficReader
     from fedids_cli.printing import print_findings
 
     ranker = load_ranker(model)
     reading = ranker.reading(read_options(config, {"columns": columns, "time_format": time_format}))
-    ranking = rank_hosts(ranker, read_traffic(flows, reading, Clock(timezone or "UTC", reading.time_format)), top)
+    rankings = rank_hosts(ranker, TrafficReader(flows, reading, Clock(timezone or "UTC", reading.time_format)), top)
     if format == Format.csv:
-        write_suspects(ranking.suspects, sys.stdout.buffer)
+        write_suspects(rankings, sys.stdout.buffer)
     else:
-        worst = worst_periods(ranking)
+        worst = worst_periods(rankings)
         print_findings(report.verdict(worst), [report.suspects_table(worst[:top])], [])

@@ -19,8 +19,9 @@ from fedids.reports import trace as story
 from fedids.tasks.attack_graphs.addresses import read_hosts
 from fedids.tasks.attack_graphs.mulval import read_graph
 from fedids.tasks.attack_graphs.tracing import trace
+from fedids.tasks.nodes import sorting, traffic
 from fedids.tasks.nodes.detector import load_node_model
-from fedids.tasks.nodes.traffic import read_traffic
+from fedids.tasks.nodes.traffic import TrafficReader
 from fedids_sim.attack_graphs.dataset import divide_flows
 from fedids_sim.attack_graphs.results import GraphResults
 from fedids_sim.synthetic import write_synthetic
@@ -66,9 +67,9 @@ class Run:
         ]
 
     def trace(self, flows, hosts=None, graph=None):
-        traffic = read_traffic([flows], ReadOptions(), Clock("UTC"))
+        reader = TrafficReader([flows], ReadOptions(), Clock("UTC"))
         given = read_hosts(self.hosts) if hosts is None else hosts
-        return trace(self.detector, read_graph(graph or self.graph), traffic, given, 60)
+        return trace(self.detector, read_graph(graph or self.graph), reader, given, 60)
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +111,16 @@ def test_the_path_follows_the_flows_and_not_the_shortcut(run):
     assert sorted(hop.split(",")[0] for hop in hops) == ["hacl(files", "hacl(internet", "hacl(web"]
     assert "hacl(internet,web,tcp,8443)" in hops
     assert found["fixes_from_here"][0]["text"].startswith("vulExists(vault")
+
+
+def test_a_trace_is_the_same_in_small_batches(run, monkeypatch):
+    flows = run.flows(run.intrusion() + burst(run.attacks[:15], ATTACKER, VAULT, 0, 61))
+    whole = run.trace(flows)
+    monkeypatch.setattr(sorting, "_FLOWS_A_BATCH", 10)
+    monkeypatch.setattr(traffic, "_FLOWS_A_CHUNK", 30)
+    found = run.trace(flows)
+    assert len(whole.hosts) == 4 and (found.flows, found.path) == (whole.flows, whole.path)
+    assert [vars(each) for each in found.hosts] == [pytest.approx(vars(each), abs=1e-5) for each in whole.hosts]
 
 
 def test_benign_flows_and_one_stray_attack_flow_name_nobody(run):

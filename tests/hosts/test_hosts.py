@@ -22,10 +22,13 @@ from fedids.reports import host_ranking
 from fedids.tasks.hosts.periods import host_graph, sliding_periods
 from fedids.tasks.hosts.ranker import load_ranker
 from fedids.tasks.hosts.ranking import rank_hosts, worst_periods
-from fedids.tasks.nodes.traffic import read_traffic
+from fedids.tasks.nodes import sorting
+from fedids.tasks.nodes import traffic as reading
+from fedids.tasks.nodes.traffic import TrafficReader
 from fedids_sim.hosts import report
 from fedids_sim.hosts.dataset import divide, thin
 from fedids_sim.hosts.results import HostResults
+from fedids_sim.hosts.traffic import read_traffic
 from fedids_sim.synthetic import synthetic_flows
 from run_files import accuracy_of, typed_results
 
@@ -43,8 +46,20 @@ def office(path, flows, rows, attacks):
     return write_flows(path, staged + attacks, ["BENIGN"] * len(staged) + ["DDoS"] * len(attacks))
 
 
-def read(path, **options):
-    return read_traffic([path], ReadOptions(), Clock("UTC"), **options)
+def read(path):
+    return read_traffic([path], ReadOptions(assume_benign=True), Clock("UTC"))
+
+
+def rank(ranker, *paths, top):
+    return list(rank_hosts(ranker, TrafficReader(paths, ranker.reading(ReadOptions()), Clock("UTC")), top))
+
+
+def suspects(rankings):
+    return [each for ranking in rankings for each in ranking.suspects]
+
+
+def periods_of(rankings):
+    return sum((ranking.periods for ranking in rankings), Counter())
 
 
 @pytest.fixture(scope="module")
@@ -92,8 +107,8 @@ def test_renaming_every_address_changes_no_score(run, tmp_path):
     with (tmp_path / "renamed.csv").open("w") as file:
         csv.writer(file).writerows([header, *([names[row[0]], names[row[1]], *row[2:]] for row in rows)])
     detector = load_ranker(run / "model.safetensors")
-    ranking, renamed = (rank_hosts(detector, read(path), 100) for path in (run / "new.csv", tmp_path / "renamed.csv"))
-    before, after = ranking.suspects, renamed.suspects
+    ranking, renamed = (rank(detector, path, top=100) for path in (run / "new.csv", tmp_path / "renamed.csv"))
+    before, after = suspects(ranking), suspects(renamed)
     assert [
         replace(each, host=names[each.host], peers=[names[peer] for peer in each.peers]) for each in before
     ] == after
@@ -102,12 +117,43 @@ def test_renaming_every_address_changes_no_score(run, tmp_path):
 
 
 def test_suspicious_periods_are_counted_whatever_the_number_of_hosts_listed(run):
-    detector, traffic = load_ranker(run / "model.safetensors"), read(run / "train.csv")
-    everyone = rank_hosts(detector, traffic, 1000).suspects
+    detector, path = load_ranker(run / "model.safetensors"), run / "train.csv"
+    everyone = suspects(rank(detector, path, top=1000))
     expected = Counter(each.host for each in everyone if each.score >= 0.5)
-    listed = {each.host: periods for each, periods in worst_periods(rank_hosts(detector, traffic, 1))}
+    listed = {each.host: periods for each, periods in worst_periods(rank(detector, path, top=1))}
     assert listed == {host: expected[host] for host in listed}
     assert sum(listed.values()) > sum(each.rank == 1 and each.score >= 0.5 for each in everyone)
+
+
+def test_the_ranking_is_the_same_in_small_batches_and_from_files_in_any_order(run, tmp_path, monkeypatch):
+    ranker = load_ranker(run / "model.safetensors")
+    header, *rows = (run / "new.csv").read_text().splitlines(keepends=True)
+    rows = list({row.split(",")[2]: row for row in rows}.values())  # flows of one instant keep the input's order
+    parts = np.array_split(np.random.default_rng(0).permutation(len(rows)), 3)
+    for name, part in {"whole": range(len(rows)), **dict(zip("abc", parts, strict=True))}.items():
+        (tmp_path / name).write_text("".join([header, *(rows[n] for n in part)]))
+    (whole, _) = expected = rank(ranker, tmp_path / "whole", top=100)
+    monkeypatch.setattr(sorting, "_FLOWS_A_BATCH", 30)
+    monkeypatch.setattr(reading, "_FLOWS_A_CHUNK", 70)
+    rankings = rank(ranker, *(tmp_path / name for name in "abc"), top=100)
+    assert len(rankings) > 5 and periods_of(rankings) == periods_of(expected) and whole.periods
+    before, after = ({(each.start, each.host): each for each in suspects(found)} for found in (expected, rankings))
+    assert len(suspects(rankings)) == len(before)
+    places = np.concatenate(parts) + 1
+    for key, each in before.items():
+        assert after[key].score == pytest.approx(each.score, abs=1e-5)
+        assert replace(after[key], score=each.score, rank=each.rank, rows=each.rows) == each
+        assert sorted(places[np.array(after[key].rows, int) - 1]) == sorted(each.rows)
+
+
+def test_a_piped_log_has_each_flow_in_the_periods_of_its_start_however_late_it_is_written():
+    random = np.random.default_rng(0)
+    lasting = sensor_log.flow(random, 400, "10.0.0.200", "151.0.0.9", 22, seconds=4 * 3600)
+    log = sensor_log.HEADER + b"".join(sensor_log.lines_of([*sensor_log.office(), lasting]))
+    printed = fedids("hosts", "rank", "starter", "-", "--format", "csv", "--top", 1000, input=log.decode()).stdout
+    lines = read_csv(io.StringIO(printed))
+    assert lines.start.is_monotonic_increasing and lines.flows.sum() == 4 * (len(sensor_log.office()) + 1)
+    assert [start[11:19] for start in lines.start[lines.host == "10.0.0.200"]] == ["08:02:30", "08:05:00"]
 
 
 def test_an_edge_weighs_the_sigmoid_of_its_last_flow(flows, tmp_path):
@@ -124,7 +170,7 @@ def test_an_edge_weighs_the_sigmoid_of_its_last_flow(flows, tmp_path):
 
 
 def test_parts_share_no_flow_and_thinning_keeps_the_benign(run):
-    traffic, random = read(run / "train.csv", labelled=True), np.random.default_rng(0)
+    traffic, random = read(run / "train.csv"), np.random.default_rng(0)
     parts = divide(traffic, 4, random)
     rows = [set(np.concatenate([period.flows for period in part])) for part in parts]
     assert sum(map(len, rows)) == len(set().union(*rows)) == len(traffic.times)
@@ -141,7 +187,7 @@ def test_a_flow_without_an_address_or_a_time_is_named(run, tmp_path, column, sai
     row[column] = ""
     (tmp_path / "flows.csv").write_text(f"{','.join(header)}\n{','.join(row)}\n")
     with pytest.raises(UserError, match=said):
-        read(tmp_path / "flows.csv")
+        rank(load_ranker(run / "model.safetensors"), tmp_path / "flows.csv", top=1)
 
 
 def test_a_scan_that_a_host_model_has_not_learned_is_found_across_its_flows(tmp_path):
@@ -161,7 +207,6 @@ def test_a_scan_that_a_host_model_has_not_learned_is_found_across_its_flows(tmp_
     in_process("hosts", "train", tmp_path / "train.csv", "--rounds", 15, "--out", tmp_path)
     ranker = load_ranker(tmp_path / "model.safetensors")
     log = sensor_log.write_log(tmp_path / "conn.log", normal + sensor_log.scan(random, "10.0.0.66", "10.0.0.5"))
-    traffic = read_traffic([log], ranker.reading(ReadOptions()), Clock("UTC"))
-    assert not rank_hosts(replace(ranker, behaviour=None), traffic, 5).periods["10.0.0.66"]
-    first, periods = worst_periods(rank_hosts(ranker, traffic, 5))[0]
+    assert not periods_of(rank(replace(ranker, behaviour=None), log, top=5))["10.0.0.66"]
+    first, periods = worst_periods(rank(ranker, log, top=5))[0]
     assert (first.host, periods) == ("10.0.0.66", 2) and first.sent > 300

@@ -1,14 +1,16 @@
 """When flows happened. A time that could mean two things is refused, never guessed."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedids.base.errors import UserError
-from fedids.flows.arrays import words_of
+from fedids.flows.arrays import to_numpy, words_of
 from fedids.flows.behaviour.schema import BEHAVIOUR
 from fedids.flows.schemas import BASIC, CIC
 from fedids.flows.table import Flows
@@ -44,9 +46,18 @@ class Clock:
     def periods(self, flows: Flows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each flow's start and end, in seconds since 1970."""
         assert flows.context is not None and flows.schema in (BASIC, CIC, BEHAVIOUR)
-        texts, indices = words_of(flows.context["time"].combine_chunks())
-        starts = np.array([self.parse(text.strip(), flows.files[-1]) for text in texts])[indices]
+        starts = self.parse_all(flows.context["time"].combine_chunks(), flows.files[-1])
         return starts, starts + durations_of(flows)
+
+    def parse_all(self, texts: pa.Array, file: str) -> NDArray[np.float64]:
+        """Where Arrow can read them, only one time of each minute is parsed, which gives that minute's offset."""
+        if self.time_format or (written := _as_if_utc(texts)) is None:
+            words, indices = words_of(texts)
+            return np.array([self.parse(word.strip(), file) for word in words])[indices]
+        _, firsts, minutes = np.unique(written // 60_000_000, return_index=True, return_inverse=True)
+        parsed = np.array([self.parse(texts[first].as_py(), file) for first in firsts.tolist()])
+        offsets = np.rint(parsed - written[firsts] / 1e6).astype(np.int64)
+        return (written + offsets[minutes] * 1_000_000) / 1e6
 
     def parse(self, text: str, file: str) -> float:
         if not text:
@@ -56,6 +67,15 @@ class Clock:
         except ValueError:
             raise UserError(f"{file}: {time_format_advice(text, self.time_format)}") from None
         return self.seconds(time, file)
+
+
+def _as_if_utc(texts: pa.Array) -> NDArray[np.int64] | None:
+    """Microseconds since 1970, if all are ISO 8601 and either all or none have an offset."""
+    for kind in () if texts.null_count else (pa.timestamp("us", "UTC"), pa.timestamp("us")):
+        with suppress(pa.ArrowInvalid):
+            texts[:1].cast(kind)  # a cast that fails is slow
+            return to_numpy(texts.cast(kind), np.int64)
+    return None
 
 
 def durations_of(flows: Flows) -> NDArray[np.float64]:

@@ -13,7 +13,7 @@ MOST_ROWS = 40
 
 def answer(trace: Trace) -> str:
     if not trace.hosts:
-        found = f"No privilege is probably held: {count(len(trace.traffic.times))} flows show no compromised host."
+        found = f"No privilege is probably held: {count(trace.flows)} flows show no compromised host."
         return f"Only part of the graph is monitored. {found}" if trace.unwatched else found
     return f"Probably compromised, in order: {_listed([each.host for each in trace.hosts])}."
 
@@ -33,7 +33,7 @@ def _listed(names: list[str]) -> str:
 
 def tables(trace: Trace) -> list[Table]:
     """Those that have rows. Only the path is never shortened."""
-    texts, kinds, when = trace.graph.texts, trace.graph.kinds, trace.traffic.when
+    texts, kinds, when = trace.graph.texts, trace.graph.kinds, trace.when
     hosts = [[c.host, when(c.since), percent(c.probability, 1), count(c.received), count(c.sent)] for c in trace.hosts]
     held = [[texts[node], when(seen.since), percent(seen.probability, 1)] for node, seen in trace.held.items()]
     steps = [
@@ -68,7 +68,7 @@ def _fixes_table(trace: Trace, fixes: Fixes, title: str) -> Table:
 
 
 def as_json(trace: Trace) -> dict[str, Any]:
-    graph, when = trace.graph, trace.traffic.when
+    graph, when = trace.graph, trace.when
 
     def node(at: int) -> dict[str, Any]:
         return {"id": graph.ids[at], "kind": graph.kinds[at], "text": graph.texts[at]}

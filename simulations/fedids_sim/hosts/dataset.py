@@ -7,8 +7,8 @@ import numpy as np
 from fedids.base.errors import UserError
 from fedids.tasks.hosts.periods import Period, host_graph, sliding_periods
 from fedids.tasks.nodes.snapshots import Indices, Snapshot
-from fedids.tasks.nodes.traffic import Traffic
 from fedids.training.holdout import hold_out
+from fedids_sim.hosts.traffic import LabelledTraffic
 
 BLOCK = 3
 """Time is partitioned in blocks of this many periods."""
@@ -19,7 +19,7 @@ _FEWEST_BLOCKS, _ENOUGH_BLOCKS = 4, 10
 _EXAMPLES, _MOST_FLOWS, _MOST_ATTACK_FLOWS, _SPARE_FLOWS = 3000, 256, 32, 16
 
 
-def choose_period(traffic: Traffic) -> float:
+def choose_period(traffic: LabelledTraffic) -> float:
     """The longest of a few lengths that leaves enough blocks with an attack to hold some out."""
     attacks = traffic.times[traffic.flows.labels != 0]
     return next(
@@ -27,7 +27,7 @@ def choose_period(traffic: Traffic) -> float:
     )
 
 
-def divide(traffic: Traffic, seconds: float, random: np.random.Generator) -> list[list[Period]]:
+def divide(traffic: LabelledTraffic, seconds: float, random: np.random.Generator) -> list[list[Period]]:
     """The periods to train, validate and test on. One that straddles two blocks is left out."""
     attacks = traffic.flows.labels != 0
     if attacks.all() or not attacks.any():
@@ -47,7 +47,7 @@ def divide(traffic: Traffic, seconds: float, random: np.random.Generator) -> lis
     return [[period for block in part for period in listed[block]] for part in hold_out(attacked, HELD_OUT, random)]
 
 
-def normal_volume(traffic: Traffic, periods: list[Period]) -> int:
+def normal_volume(traffic: LabelledTraffic, periods: list[Period]) -> int:
     """The median number of flows that a host sends in a period, among hosts that send benign ones."""
     benign = traffic.flows.labels == 0
     sent = np.concatenate(
@@ -56,7 +56,7 @@ def normal_volume(traffic: Traffic, periods: list[Period]) -> int:
     return round(float(np.median(sent))) if len(sent) else 1
 
 
-def thin(traffic: Traffic, period: Period, volume: int, random: np.random.Generator) -> Period:
+def thin(traffic: LabelledTraffic, period: Period, volume: int, random: np.random.Generator) -> Period:
     """Leave each attacker at most `volume` attack flows, chosen at random."""
     is_attack = traffic.flows.labels[period.flows] != 0
     attacks = random.permutation(period.flows[is_attack])
@@ -66,7 +66,7 @@ def thin(traffic: Traffic, period: Period, volume: int, random: np.random.Genera
     return replace(period, flows=np.sort(np.concatenate([period.flows[~is_attack], kept])))
 
 
-def examples(traffic: Traffic, periods: list[Period], random: np.random.Generator) -> list[Snapshot]:
+def examples(traffic: LabelledTraffic, periods: list[Period], random: np.random.Generator) -> list[Snapshot]:
     """Graphs to train on, half of them with an attack. Attacks are thinned at random, so volume is no shortcut.
 
     Each also carries a few flows outside any pool, from which the pooling learns what thinning would hide from it.

@@ -16,9 +16,9 @@ from fedids.tasks.hosts.periods import Period, host_graph
 from fedids.tasks.nodes.detector import NodeDetector, NodeSpec
 from fedids.tasks.nodes.settings import NodeArchitecture
 from fedids.tasks.nodes.snapshots import Snapshot
-from fedids.tasks.nodes.traffic import Traffic, read_traffic
 from fedids_sim.hosts.dataset import choose_period, divide, examples, normal_volume, thin
 from fedids_sim.hosts.results import HostData, HostResults, HostRuns
+from fedids_sim.hosts.traffic import LabelledTraffic, read_traffic
 from fedids_sim.nodes.federation import federate_nodes
 from fedids_sim.nodes.outcome import header_of, trained_model
 from fedids_sim.nodes.scoring import Labels, Scores, label_nodes, node_metrics, node_predictions, score_nodes
@@ -32,7 +32,7 @@ def run_experiment(settings: HostSettings, bars: Bars) -> Outcome[HostResults]:
     if settings.plain:
         raise UserError("plain is a setting of attack graphs: leave it out.")
     clock = Clock(settings.timezone, settings.time_format)
-    traffic = read_traffic(settings.data, settings.part(ReadOptions), clock, labelled=True)
+    traffic = read_traffic(settings.data, settings.part(ReadOptions), clock)
     seconds, random = settings.period or choose_period(traffic), np.random.default_rng(settings.seed)
     train, validation, test = divide(traffic, seconds, random)
     began = time.perf_counter()
@@ -62,7 +62,7 @@ def run_experiment(settings: HostSettings, bars: Bars) -> Outcome[HostResults]:
     return Outcome(trained_model(detector, data), results, _predictions(detector, traffic, thinned))
 
 
-def fit(traffic: Traffic, periods: list[Period], settings: HostSettings, bars: Bars) -> NodeDetector:
+def fit(traffic: LabelledTraffic, periods: list[Period], settings: HostSettings, bars: Bars) -> NodeDetector:
     spec = NodeSpec(
         kind="hosts",
         schema_name=traffic.flows.schema.name,
@@ -75,13 +75,13 @@ def fit(traffic: Traffic, periods: list[Period], settings: HostSettings, bars: B
 
 
 def compare(
-    detector: NodeDetector, traffic: Traffic, periods: list[Period], volume: int, random: np.random.Generator
+    detector: NodeDetector, traffic: LabelledTraffic, periods: list[Period], volume: int, random: np.random.Generator
 ) -> HostRuns:
     """The model beside ranking by flow count and by chance, with attacks thinned to `volume` and as they were."""
     return _compare(detector, traffic, [thin(traffic, period, volume, random) for period in periods], periods)
 
 
-def _compare(detector: NodeDetector, traffic: Traffic, thinned: list[Period], whole: list[Period]) -> HostRuns:
+def _compare(detector: NodeDetector, traffic: LabelledTraffic, thinned: list[Period], whole: list[Period]) -> HostRuns:
     labels, scores, (model, count, chance) = _rank(detector, traffic, thinned)
     _, _, (whole_model, whole_count, whole_chance) = _rank(detector, traffic, whole)
     return {
@@ -91,7 +91,9 @@ def _compare(detector: NodeDetector, traffic: Traffic, thinned: list[Period], wh
     }
 
 
-def _rank(detector: NodeDetector, traffic: Traffic, periods: list[Period]) -> tuple[Labels, Scores, list[float]]:
+def _rank(
+    detector: NodeDetector, traffic: LabelledTraffic, periods: list[Period]
+) -> tuple[Labels, Scores, list[float]]:
     """The hosts' labels and scores, and `_first` when they are ranked by score, by flow count and by chance."""
     graphs = [host_graph(traffic, period)[1] for period in periods]
     labels, scores = label_nodes(traffic.flows, graphs), score_nodes(detector, traffic.flows, graphs)
@@ -99,7 +101,7 @@ def _rank(detector: NodeDetector, traffic: Traffic, periods: list[Period]) -> tu
     return labels, scores, [_first(graphs, labels, ranking) for ranking in (scores, counts, np.zeros(len(labels)))]
 
 
-def _predictions(detector: NodeDetector, traffic: Traffic, periods: list[Period]) -> pa.Table:
+def _predictions(detector: NodeDetector, traffic: LabelledTraffic, periods: list[Period]) -> pa.Table:
     hosts, graphs = zip(*(host_graph(traffic, period) for period in periods), strict=True)
     starts = [traffic.when(period.start) for period in periods]
     nodes = {

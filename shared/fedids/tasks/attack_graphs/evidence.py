@@ -6,6 +6,7 @@ intruder who falls silent has not left.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from fedids.tasks.attack_graphs.pools import Pools
 from fedids.tasks.nodes.detector import SUSPICIOUS, NodeDetector
 from fedids.tasks.nodes.pooling import ALLOWANCE, add_up
 from fedids.tasks.nodes.snapshots import Indices
+from fedids.tasks.nodes.traffic import Records, Traffic
 
 HELD = 0.9
 """The probability from which a privilege counts as held. Above one half, as every period is a chance to be wrong."""
@@ -43,25 +45,18 @@ def sightings(
     graph: AttackGraph,
     words: NDArray[np.float32],
     pools: Pools,
-    members: Indices,
-    weighed: tuple[Tensor, NDArray[np.float32]],
-    times: NDArray[np.float64],
-    period: float,
+    batches: Iterable[Records],
+    seconds: float,
 ) -> dict[int, Sighting]:
-    """The privileges that are probably held. Flows are in order of time, and `members` in order of flow."""
-    additions, chances = weighed
-    periods = (times[members[0]] // period).astype(np.int64)
+    """The privileges that are probably held. `batches` are `Watch.scored` flows in order of time, in whole periods."""
     held: dict[int, Sighting] = {}
     unsettled: defaultdict[int, set[int]] = defaultdict(set)
     for node in pools.watched.tolist():
         unsettled[int(pools.of_node[node])].add(node)
-    carried, last = additions.new_zeros(len(pools), additions.shape[1]), periods[0]
-    starts = np.flatnonzero(np.diff(periods)) + 1
-    for now, part in zip(periods[np.r_[0, starts]], np.split(members, starts, 1), strict=True):
-        sums = add_up(additions, torch.from_numpy(part), len(pools))
-        carried, last = carried * 0.5 ** ((now - last) / HALF_LIFE) + sums, now
-        flow, pool = part[:, chances[part[0]] >= SUSPICIOUS]
-        if not len(flow):
+    carried, last = torch.zeros(()), None
+    for now, sums, pool, times in _periods(pools, batches, seconds):
+        carried, last = sums if last is None else carried * 0.5 ** ((now - last) / HALF_LIFE) + sums, now
+        if not len(pool):
             continue
         unusual = _is_unusual(detector, sums.numpy()[pool]) | _is_unusual(detector, carried.numpy()[pool])
         asked = sorted(node for each in set(pool[unusual].tolist()) for node in unsettled[each])
@@ -71,10 +66,23 @@ def sightings(
             if node in held:
                 held[node].probability = max(held[node].probability, chance)
             elif chance >= HELD:
-                held[node] = Sighting(chance, float(times[flow[pool == pools.of_node[node]][:_BURST][-1]]))
+                held[node] = Sighting(chance, float(times[pool == pools.of_node[node]][:_BURST][-1]))
             if chance >= _SETTLED:
                 unsettled[int(pools.of_node[node])].remove(node)
     return held
+
+
+def _periods(
+    pools: Pools, batches: Iterable[Records], seconds: float
+) -> Iterator[tuple[int, Tensor, Indices, NDArray[np.float64]]]:
+    """Each period's number and its pools' sums, and the pool and time of each suspicious flow in a pool."""
+    for records in batches:
+        traffic, additions = Traffic.of(records), torch.from_numpy(records["additions"].copy())
+        members = pools.members(traffic.sources, traffic.targets, traffic.protocols, traffic.ports)
+        periods, starts = np.unique((traffic.times[members[0]] // seconds).astype(np.int64), return_index=True)
+        for now, part in zip(periods.tolist(), np.split(members, starts[1:], 1), strict=True):
+            flow, pool = part[:, records["chances"][part[0]] >= SUSPICIOUS]
+            yield now, add_up(additions, torch.from_numpy(part), len(pools)), pool, traffic.times[flow]
 
 
 def _is_unusual(detector: NodeDetector, sums: NDArray[np.float32]) -> NDArray[np.bool_]:

@@ -2,11 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
 
 from fedids.base.errors import UserError
 from fedids.tasks.attack_graphs.addresses import AddressBook, Network
@@ -14,17 +11,16 @@ from fedids.tasks.attack_graphs.evidence import Sighting, sightings
 from fedids.tasks.attack_graphs.fixes import Fixes, Goals
 from fedids.tasks.attack_graphs.graph import AttackGraph
 from fedids.tasks.attack_graphs.paths import Derivation, derive, path_to, reachable_next
-from fedids.tasks.attack_graphs.pools import OUTSIDE, Pools
+from fedids.tasks.attack_graphs.pools import Pools
 from fedids.tasks.attack_graphs.statements import Statement, bags_of_words, read_statements
-from fedids.tasks.nodes.detector import SUSPICIOUS, NodeDetector
+from fedids.tasks.attack_graphs.watch import Links, Watch
+from fedids.tasks.nodes.detector import NodeDetector
 from fedids.tasks.nodes.settings import MAX_PERIOD, MIN_PERIOD
-from fedids.tasks.nodes.traffic import Traffic
+from fedids.tasks.nodes.sorting import in_order_of_time
+from fedids.tasks.nodes.traffic import TrafficReader
 
 # How likely a step is taken to be where the model has no say. Only their order of magnitude matters.
 _ON_A_COMPROMISED_HOST, _UNSEEN = 0.9, 0.05
-
-_Links = Counter[tuple[str | None, str | None]]
-"""Suspicious flows by source and target host. None is any address outside the graph."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,9 @@ class Compromise:
 @dataclass(frozen=True)
 class Trace:
     graph: AttackGraph
-    traffic: Traffic
+    flows: int
+    when: Callable[[float], str]
+    """Writes a time."""
     hosts: list[Compromise]
     """In the order in which they fell."""
     held: dict[int, Sighting]
@@ -65,24 +63,15 @@ def check_traceable(detector: NodeDetector, period: float) -> None:
 
 
 def trace(
-    detector: NodeDetector, graph: AttackGraph, traffic: Traffic, given: Mapping[str, list[Network]], period: float
+    detector: NodeDetector, graph: AttackGraph, reader: TrafficReader, given: Mapping[str, list[Network]], period: float
 ) -> Trace:
     statements = read_statements(graph, given.keys())
     pools = Pools(graph, statements)
     book = AddressBook({host for statement in statements for host in statement.hosts}, given)
-    names = [book.host_at(address) for address in traffic.addresses]
     book.refuse_misspellings(sorted(set(pools.hosts) - book.placed))
-    numbers = {host: number for number, host in enumerate(pools.hosts)}
-    at = np.array([numbers.get(name or "", OUTSIDE) for name in names], np.int64)
-    members = pools.members(at[traffic.sources], at[traffic.targets], traffic.protocols, traffic.ports)
-    if not members.size:
-        raise UserError(
-            f"No flow is to or from a host of the graph ({', '.join(pools.hosts[:3]) or 'it names none'}): "
-            "give their addresses with --hosts, a YAML file of lines like `webServer: 10.0.0.5`."
-        )
-    weighed = detector.predict_flows(traffic.flows.values)
-    held = sightings(detector, graph, bags_of_words(statements), pools, members, weighed, traffic.times, period)
-    links = _links(traffic, names, weighed[1])
+    watch = Watch(detector, pools, book)
+    batches = in_order_of_time(watch.scored(reader), period)
+    held, links = sightings(detector, graph, bags_of_words(statements), pools, batches, period), watch.links
     derivation = derive(graph, _costs(graph, statements, held, links, set(pools.hosts) | book.placed))
     rank = {node: place for place, node in enumerate(derivation)}
     held = dict(sorted(held.items(), key=lambda item: (item[1].since, rank.get(item[0], math.inf))))
@@ -91,25 +80,20 @@ def trace(
     goals = Goals(graph, statements)
     return Trace(
         graph,
-        traffic,
+        watch.flows,
+        reader.when,
         _compromises(statements, held, links),
         held,
         path,
         reachable_next(graph, taken),
         goals.fixes(),
         goals.fixes(taken) if taken else None,
-        sorted(set(pools.hosts) - set(names)),
+        sorted(set(pools.hosts) - set(watch.hosts)),
     )
 
 
-def _links(traffic: Traffic, names: Sequence[str | None], chances: NDArray[np.float32]) -> _Links:
-    suspicious = chances >= SUSPICIOUS
-    ends = zip(traffic.sources[suspicious].tolist(), traffic.targets[suspicious].tolist(), strict=True)
-    return Counter((names[source], names[target]) for source, target in ends)
-
-
 def _costs(
-    graph: AttackGraph, statements: Sequence[Statement], held: Mapping[int, Sighting], links: _Links, inside: set[str]
+    graph: AttackGraph, statements: Sequence[Statement], held: Mapping[int, Sighting], links: Links, inside: set[str]
 ) -> list[float]:
     """Minus the logarithm of each node's likelihood. A firewall rule is likely if suspicious flows went through it."""
     compromised = {statements[node].host for node in held}
@@ -138,7 +122,7 @@ def _furthest(derivation: Derivation, statements: Sequence[Statement], held: Map
     return [max(reached, key=lambda node: (scores[node][:2], held[node].since))] if reached else []
 
 
-def _compromises(statements: Sequence[Statement], held: Mapping[int, Sighting], links: _Links) -> list[Compromise]:
+def _compromises(statements: Sequence[Statement], held: Mapping[int, Sighting], links: Links) -> list[Compromise]:
     sent, received = Counter[str | None](), Counter[str | None]()
     for (source, target), flows in links.items():
         sent[source] += flows

@@ -1,12 +1,12 @@
 """Host graphs over sliding periods: hosts are nodes, and two that exchanged a flow share an edge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedids.tasks.nodes.snapshots import Indices, Snapshot
-from fedids.tasks.nodes.traffic import Traffic, by_first_appearance
+from fedids.tasks.nodes.traffic import Records, Traffic, by_first_appearance
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,20 @@ def sliding_periods(traffic: Traffic, seconds: float, flows: Indices | None = No
         yield Period(half * seconds / 2, seconds, flows[first:last])
 
 
+def sliding_batches(batches: Iterable[Records], seconds: float) -> Iterator[tuple[Records, list[Period]]]:
+    """The same periods, a few at a time, from batches that are in order of time and hold whole halves of periods."""
+    last_half = None
+    for batch in batches:
+        records = batch if last_half is None else np.concatenate([last_half, batch])
+        *complete, unfinished = sliding_periods(Traffic.of(records), seconds)
+        yield records, complete if last_half is None else complete[1:]
+        last_half = records.take(unfinished.flows)
+    if last_half is not None:
+        yield last_half, list(sliding_periods(Traffic.of(last_half), seconds))[1:]
+
+
 def host_graph(traffic: Traffic, period: Period) -> tuple[Indices, Snapshot]:
-    """The period's hosts, as places in `traffic.addresses`, and its graph.
+    """The period's hosts, as `traffic` numbers them, and its graph.
 
     A host reads two pools: the flows that it sent, and those that it received. An edge weighs 1 / (1 + e^-t), where
     t is the time of the last flow between its hosts, and runs from -2 at the period's start to 2 at its end.

@@ -1,8 +1,9 @@
 """`hosts rank`: the most suspicious hosts of each period, with the flows that speak against them."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import BinaryIO
 
 import numpy as np
@@ -11,11 +12,13 @@ import torch
 from numpy.typing import NDArray
 
 from fedids.flows.io.safe_csv import write_csv
-from fedids.tasks.hosts.evidence import Evidence
-from fedids.tasks.hosts.periods import Period, host_graph, sliding_periods
+from fedids.tasks.hosts.evidence import Odds, host_odds
+from fedids.tasks.hosts.flow_scores import scored_flows
+from fedids.tasks.hosts.periods import Period, host_graph, sliding_batches
 from fedids.tasks.hosts.ranker import Ranker
 from fedids.tasks.nodes.detector import SUSPICIOUS
-from fedids.tasks.nodes.traffic import Traffic
+from fedids.tasks.nodes.snapshots import Indices, Snapshot, join
+from fedids.tasks.nodes.traffic import Records, Traffic, TrafficReader
 
 _EXAMPLES = 3
 
@@ -40,78 +43,102 @@ class Suspect:
 
 @dataclass(frozen=True)
 class Ranking:
+    """Of a few consecutive periods."""
+
     suspects: list[Suspect]
     """The first hosts of each period, in order of time and then of score."""
     periods: Counter[str]
     """In how many periods each host was suspicious, whether or not it was among the first."""
 
 
-def rank_hosts(ranker: Ranker, traffic: Traffic, top: int) -> Ranking:
-    """With up to `top` suspects for each period."""
-    suspects, periods = [], Counter[str]()
-    detector, chances = ranker.graph, np.zeros(len(traffic.times), np.float32)
-    if detector:
-        additions, chances = detector.predict_flows(traffic.flows.values)
-    if evidence := ranker.behaviour and Evidence.of(ranker.behaviour, traffic):
-        chances = np.maximum(chances, evidence.scores * evidence.flagged, dtype=np.float32)
-    for period in sliding_periods(traffic, ranker.period):
-        hosts, graph = host_graph(traffic, period)
-        flow, pool = graph.members
-        odds = None
-        if detector:
-            with torch.no_grad():
-                odds = detector.predict_nodes(additions[torch.from_numpy(period.flows)], graph).double().numpy()
-        if evidence:
-            odds = evidence.host_odds(period.flows, (pool // 2).reshape(-1, 2), odds)
-        assert odds is not None
-        scores = torch.from_numpy(odds).sigmoid().numpy()
-        periods.update(traffic.addresses[host] for host in hosts[scores >= SUSPICIOUS].tolist())
-        order = np.argsort(pool // 2, kind="stable")
-        bounds = np.searchsorted(pool[order] // 2, np.arange(len(hosts) + 1))
-        for rank, node in enumerate(np.argsort(-odds, kind="stable")[:top].tolist(), 1):
-            own = replace(period, flows=period.flows[np.unique(flow[order[bounds[node] : bounds[node + 1]]])])
-            suspects.append(_suspect(traffic, own, chances, hosts[node], rank, float(scores[node])))
-    return Ranking(suspects, periods)
+def rank_hosts(ranker: Ranker, reader: TrafficReader, top: int) -> Iterator[Ranking]:
+    """In order of time, with up to `top` suspects for each period. The first comes once all the input is read."""
+    for records, periods in sliding_batches(scored_flows(ranker, reader), ranker.period):
+        yield _rank(ranker, reader, records, periods, top)
 
 
-def _suspect(
-    traffic: Traffic, own: Period, chances: NDArray[np.float32], host: int, rank: int, score: float
-) -> Suspect:
-    flagged = own.flows[chances[own.flows] >= SUSPICIOUS]
-    sent = traffic.sources[flagged] == host
-    peers = np.where(sent, traffic.targets[flagged], traffic.sources[flagged])
-    return Suspect(
-        start=traffic.when(own.start),
-        end=traffic.when(own.start + own.seconds),
-        rank=rank,
-        host=traffic.addresses[host],
-        score=score,
-        flows=len(own.flows),
-        sent=int(sent.sum()),
-        received=int((~sent).sum()),
-        peers=[traffic.addresses[peer] for peer in _commonest(peers.tolist())],
-        ports=_commonest(port for port in traffic.ports[flagged].tolist() if port >= 0),
-        rows=traffic.flows.rows[flagged[np.argsort(-chances[flagged], kind="stable")[:_EXAMPLES]]].tolist(),
+def _rank(ranker: Ranker, reader: TrafficReader, records: Records, periods: list[Period], top: int) -> Ranking:
+    """The periods' graphs are scored as one, in which a node is a host in a period."""
+    traffic, addresses = Traffic.of(records), reader.addresses
+    present, graphs = zip(*(host_graph(traffic, period) for period in periods), strict=True)
+    hosts, graph = np.concatenate(present), join(graphs)
+    ends = (graph.members[1] // 2).reshape(-1, 2)
+    odds = _odds(ranker, records, graph, ends)
+    scores = torch.from_numpy(odds).sigmoid().numpy()
+    volumes = np.bincount(ends[_counted_once(ends)])
+    suspicious = records["chances"][graph.flows] >= SUSPICIOUS
+    flagged, bounds = _flows_by_node(graph.flows[suspicious], ends[suspicious], len(hosts))
+
+    suspects = []
+    for period, (first, last) in zip(periods, pairwise(np.cumsum([0, *map(len, present)])), strict=True):
+        start, end = reader.when(period.start), reader.when(period.start + period.seconds)
+        for rank, node in enumerate((first + np.argsort(-odds[first:last], kind="stable")[:top]).tolist(), 1):
+            host, own = int(hosts[node]), flagged[bounds[node] : bounds[node + 1]]
+            evidence = _evidence(records.take(own), host, addresses) if len(own) else (0, 0, [], [], [])
+            suspects.append(
+                Suspect(start, end, rank, addresses[host], float(scores[node]), int(volumes[node]), *evidence)
+            )
+    return Ranking(suspects, Counter(addresses[host] for host in hosts[scores >= SUSPICIOUS].tolist()))
+
+
+@torch.no_grad()
+def _odds(ranker: Ranker, records: Records, graph: Snapshot, ends: Indices) -> Odds:
+    learned = None
+    if ranker.graph:
+        additions = torch.from_numpy(records["additions"][graph.flows])
+        learned = ranker.graph.predict_nodes(additions, graph).double().numpy()
+    if ranker.behaviour:
+        return host_odds(records["scores"][graph.flows], records["flagged"][graph.flows], ends, learned)
+    assert learned is not None
+    return learned
+
+
+def _counted_once(ends: Indices) -> NDArray[np.bool_]:
+    """Both ends of each flow, but one of a flow from a host to itself."""
+    return np.stack([np.ones(len(ends), bool), ends[:, 0] != ends[:, 1]], 1)
+
+
+def _flows_by_node(flows: Indices, ends: Indices, nodes: int) -> tuple[Indices, Indices]:
+    """The flows to and from each node in turn, and where each node's begin."""
+    places, sides = np.nonzero(_counted_once(ends))
+    owners = ends[places, sides]
+    order = np.argsort(owners, kind="stable")
+    return flows[places[order]], np.searchsorted(owners[order], np.arange(nodes + 1))
+
+
+def _evidence(flagged: Records, host: int, addresses: list[str]) -> tuple[int, int, list[str], list[int], list[int]]:
+    """A suspect's `sent`, `received`, `peers`, `ports` and `rows`."""
+    is_sent = flagged["sources"] == host
+    sent, peers = np.count_nonzero(is_sent), np.where(is_sent, flagged["targets"], flagged["sources"])
+    return (
+        int(sent),
+        int(len(flagged) - sent),
+        [addresses[peer] for peer in _commonest(peers)],
+        _commonest(flagged["ports"][flagged["ports"] >= 0]),
+        flagged["rows"][np.argsort(-flagged["chances"], kind="stable")[:_EXAMPLES]].tolist(),
     )
 
 
-def _commonest(numbers: Iterable[int]) -> list[int]:
-    return [number for number, _ in Counter(numbers).most_common(_EXAMPLES)]
+def _commonest(numbers: Indices) -> list[int]:
+    return [number for number, _ in Counter(numbers.tolist()).most_common(_EXAMPLES)]
 
 
-def worst_periods(ranking: Ranking) -> list[tuple[Suspect, int]]:
+def worst_periods(rankings: Iterable[Ranking]) -> list[tuple[Suspect, int]]:
     """Each host once, in the period of its highest score, with the number of periods in which it was suspicious."""
-    worst: dict[str, Suspect] = {}
-    for suspect in ranking.suspects:
-        if suspect.host not in worst or suspect.score > worst[suspect.host].score:
-            worst[suspect.host] = suspect
-    return [(each, ranking.periods[each.host]) for each in sorted(worst.values(), key=lambda each: -each.score)]
+    worst, periods = dict[str, Suspect](), Counter[str]()
+    for ranking in rankings:
+        periods.update(ranking.periods)
+        for suspect in ranking.suspects:
+            if suspect.host not in worst or suspect.score > worst[suspect.host].score:
+                worst[suspect.host] = suspect
+    return [(each, periods[each.host]) for each in sorted(worst.values(), key=lambda each: -each.score)]
 
 
-def write_suspects(suspects: Iterable[Suspect], file: BinaryIO) -> None:
+def write_suspects(rankings: Iterable[Ranking], file: BinaryIO) -> None:
     """CSV with a line for each suspect. The items of a list are parted by spaces."""
-    lines = [
-        {name: " ".join(map(str, cell)) if isinstance(cell, list) else cell for name, cell in vars(each).items()}
-        for each in suspects
-    ]
-    write_csv(pa.Table.from_pylist(lines), file, first=True)
+    for n, ranking in enumerate(rankings):
+        lines = [
+            {name: " ".join(map(str, cell)) if isinstance(cell, list) else cell for name, cell in vars(each).items()}
+            for each in ranking.suspects
+        ]
+        write_csv(pa.Table.from_pylist(lines), file, first=n == 0)
