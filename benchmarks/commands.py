@@ -1,29 +1,26 @@
-"""Time and peak memory of the commands that use a model, on a small and a large input, beside pandas reading it.
+"""Time and peak memory of the commands and of the API's calls, on a small and a large input.
 
-python benchmarks/commands.py DATA [--model MODEL]
+python benchmarks/commands.py DATA [WORD]... [--sizes FLOWS...]
 
-Flows are drawn from DATA's CIC sample, and get addresses and times over one day at random. There is a host for every
-ten flows, and the attack graph has a node for every forty. One flow in twenty is an attack or, for detect, nine in ten.
+With words, only the rows whose names hold one of them are timed. command_inputs.py describes the inputs. Training stops
+after a few rounds, since a round takes as long on any input: speed.py times whole runs.
 """
 
 import argparse
-import gzip
-import random
+import json
+import os
+import subprocess
 import sys
 import tempfile
-from datetime import timedelta
-from itertools import pairwise
+from collections.abc import Iterator
+from contextlib import chdir
 from pathlib import Path
 
 from processes import FEDIDS, measure
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/attack_graphs"))
-from networks import START, Network
-
-SAMPLE = "cic-ids2017/sample.csv.gz"
-SIZES = (40_000, 400_000)
-BURST, NODES_A_HOST = 20, 11
-PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1])"
+HERE = Path(__file__).resolve().parent
+SIZES = (10_000, 200_000)
+PANDAS = "import pandas; pandas.read_csv('conn.log', sep='\\t', comment='#', header=None, low_memory=False)"
 # Its arguments are a number of flows and a command, which it stops once each flow has its line.
 CATCH_UP = """
 import itertools, subprocess, sys
@@ -31,84 +28,77 @@ with subprocess.Popen(sys.argv[2:], stdout=subprocess.PIPE) as follower:
     assert next(itertools.islice(follower.stdout, int(sys.argv[1]), None))
     follower.terminate()
 """
+SHORT = "periods: 1000\nrounds: 20\nbatch: 160\n"
+
+# Each may use what an earlier one wrote.
+COMMANDS = """
+data synth --network office --rows {flows} --out made.log
+data inspect conn.log
+data inspect nfdump.csv
+data inspect capture.pcap
+data inspect own.csv --schema own --label Attack
+data label conn.log --rules rules.yaml --out labelled.csv
+data label conn.log --alerts eve.json --out labelled.csv
+simulate --data own.csv --schema own --label Attack --split by-column:plant --rounds 3 --out own
+detect starter conn.log --format incidents --out incidents.json
+detect starter conn.log --format ocsf --suppress suppress.yaml
+detect starter conn.log --format html
+detect starter conn.log --format eve
+mark incidents.json {incident} false --data marked --suppress marked.yaml
+evaluate starter conn.log
+evaluate starter conn.log --noise
+explain starter conn.log --row {flows}
+calibrate starter conn.log --rules rules.yaml --out fitted.safetensors
+hosts train conn.log --schema basic --rounds 20 --out hosts
+hosts rank hosts/model.safetensors conn.log
+hosts rank starter conn.log
+attack-graph train graph --data cic.csv --config short.yaml --out graphs
+attack-graph trace graphs/model.safetensors graph cic.csv --out trace.html
+server init server --address 127.0.0.1:9092
+server status server
+client init site --name site --data conn.log --epsilon-limit 3
+client status site
+"""
 
 
-def address(host: int) -> str:
-    return f"10.{host // 62_500}.{host // 250 % 250}.{host % 250 + 1}"
+def commands(flows: int) -> Iterator[tuple[str, list[object]]]:
+    yield "pandas, reading conn.log", [sys.executable, "-c", PANDAS]
+    for line in COMMANDS.strip().splitlines():
+        incident = Path("incidents.json").exists() and _first_incident()
+        yield f"`{line.split(' --out')[0]}`", [FEDIDS, *line.format(flows=flows, incident=incident).split()]
+    follow = [FEDIDS, "detect", "starter", "conn.log", "--follow", "--all", "--format", "csv", "--state", "state.json"]
+    yield "`detect starter conn.log --follow`, catching up", [sys.executable, "-c", CATCH_UP, flows, *follow]
 
 
-def write_flows(sample: Path, path: Path, flows: int, attack_share: float) -> Path:
-    """A few hosts get most of the traffic. An attack is a burst between two hosts."""
-    with gzip.open(sample, "rt") as file:
-        header, benign, attacks = next(file), [], []
-        for row in file:
-            (benign if row.endswith("BENIGN\n") else attacks).append(row)
-    draw, hosts = random.Random(0), flows // 10
-    with path.open("w") as file:
-        file.write(f"Source IP,Destination IP,Timestamp,{header}")
-        for n in range(flows):
-            if n % BURST == 0:
-                attack = draw.random() < attack_share
-            if n % BURST == 0 or not attack:
-                ends = f"{address(draw.randrange(hosts))},{address(int(hosts ** draw.random()) - 1)}"
-            when = START + timedelta(days=(n + draw.random()) / flows)
-            file.write(f"{ends},{when.isoformat()},{draw.choice(attacks if attack else benign)}")
-    return path
+def _first_incident() -> str:
+    with open("incidents.json") as lines:
+        return next(incident["id"] for incident in map(json.loads, lines) if incident["source"] and incident["target"])
 
 
-def write_graph(folder: Path, nodes: int) -> Path:
-    """A chain of hosts from the internet, and twice as many links at random, which make cycles."""
-    draw, names = random.Random(0), [f"'{address(host)}'" for host in range(nodes // NODES_A_HOST)]
-    links = [*pairwise(["internet", *names]), *(tuple(draw.sample(names, 2)) for _ in range(2 * len(names)))]
-    return Network(list(dict.fromkeys(links))).write(folder)
-
-
-def commands(sample: Path, model: Path, folder: Path, flows: int) -> dict[Path, dict[str, list[object]]]:
-    """For each file of flows, the commands that read it. A training comes before the command that uses its model."""
-    office = write_flows(sample, folder / "office.csv", flows, 0.05)
-    siege = write_flows(sample, folder / "siege.csv", flows, 0.9)
-    graph, trained = write_graph(folder / "graph", flows // 40), folder / "model.safetensors"
-    detect, explain = [FEDIDS, "detect", model, siege], [FEDIDS, "explain", model, siege, "--row"]
-    follow = [*detect, "--follow", "--all", "--format", "csv", "--state", folder / "state.json"]
-    return {
-        office: {
-            "evaluate": [FEDIDS, "evaluate", model, office],
-            "evaluate --noise": [FEDIDS, "evaluate", model, office, "--noise"],
-            "calibrate": [FEDIDS, "calibrate", model, office, "--out", trained],
-            "attack-graph train": [FEDIDS, "attack-graph", "train", graph, "--data", office, "--out", folder],
-            "attack-graph trace": [FEDIDS, "attack-graph", "trace", trained, graph, office, "--out", folder / "t.html"],
-            "hosts train": [FEDIDS, "hosts", "train", office, "--out", folder],
-            "hosts rank": [FEDIDS, "hosts", "rank", trained, office],
-        },
-        siege: {
-            "explain, the first row": [*explain, 1],
-            "explain, the last row": [*explain, flows],
-            "detect": detect,
-            "detect --all": [*detect, "--all"],
-            "detect --format eve": [*detect, "--format", "eve", "--timezone", "UTC"],
-            "detect --follow, catching up": [sys.executable, "-c", CATCH_UP, flows, *follow],
-        },
-    }
+def time_all(data: Path, flows: int, words: list[str]) -> None:
+    """In the current folder, which also stands for the user's own, so that no ledger is left behind."""
+    os.environ["XDG_STATE_HOME"] = str(Path("state").resolve())
+    measure(sys.executable, HERE / "command_inputs.py", data, ".", flows)
+    Path("short.yaml").write_text(SHORT)
+    Path("marked").mkdir()
+    for name, command in commands(flows):
+        if not words or any(word in name for word in words):
+            seconds, cpu, megabytes = measure(*command)
+            print(f"| {name} | {flows:,} | {seconds:.1f} | {cpu:.1f} | {megabytes:,.0f} |", flush=True)
+    if not words or "api" in words:
+        subprocess.run([sys.executable, HERE / "api_calls.py", ".", str(flows)], check=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of public data sets")
-    parser.add_argument("--model", type=Path, help="trained on the CIC sample; without it, the default one is trained")
+    parser.add_argument("data", type=lambda path: Path(path).resolve(), help="the folder of public data sets")
+    parser.add_argument("words", nargs="*", help="such as hosts, or api")
+    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, metavar="FLOWS")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as run:
-        if not options.model:
-            measure(FEDIDS, "simulate", "--data", options.data / SAMPLE, "--out", run)
-        model = options.model or Path(run, "model.safetensors")
-        print("| command | flows | s | CPU s | peak MB | times pandas |\n|---|--:|--:|--:|--:|--:|")
-        for flows in SIZES:
-            with tempfile.TemporaryDirectory() as folder:
-                for file, named in commands(options.data / SAMPLE, model, Path(folder), flows).items():
-                    peer = measure(sys.executable, "-c", PANDAS, file, times=3)
-                    for name, command in {f"pandas, reading {file.name}": None, **named}.items():
-                        seconds, cpu, megabytes = measure(*command) if command else peer
-                        metrics = f"{seconds:.1f} | {cpu:.1f} | {megabytes:,.0f} | {seconds / peer.seconds:.1f}"
-                        print(f"| {name} | {flows:,} | {metrics} |", flush=True)
+    print("| command | flows | s | CPU s | peak MB |\n|---|--:|--:|--:|--:|")
+    for flows in options.sizes:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            time_all(options.data, flows, options.words)
 
 
 if __name__ == "__main__":
