@@ -3,17 +3,17 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import accumulate, repeat
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from fedids.base.errors import UserError
+from fedids.flows.addresses import packed_address
 from fedids.flows.io.json_keys import value_at
 from fedids.flows.io.json_lines import parse_event
 from fedids.flows.io.lines import whole_lines
 from fedids.flows.io.sources import open_sources
 from fedids.flows.label_names import ATTACK
-from fedids.flows.labelling.conditions import packed_address
 from fedids.flows.protocols import protocol_name, protocol_number
 from fedids.flows.schema import BENIGN
 from fedids.flows.table import Flows
@@ -87,11 +87,7 @@ class AlertLabeller:
         starts, ends = self._clock.periods(flows)
         labels = []
         columns = (flows.context[name].to_pylist() for name in ("src_ip", "src_port", "dst_ip", "dst_port", "protocol"))
-        ids = (
-            flows.context["flow_id"].to_pylist()
-            if "flow_id" in flows.context.column_names
-            else repeat(None, len(flows))
-        )
+        ids = flows.context["flow_id"].to_pylist() if "flow_id" in flows.context.column_names else [None] * len(flows)
         for src_ip, src_port, dst_ip, dst_port, protocol, start, end, flow_id in zip(
             *columns, starts.tolist(), ends.tolist(), ids, strict=True
         ):
