@@ -71,7 +71,7 @@ def commands(flows: int) -> Iterator[tuple[str, list[object]]]:
 
 
 def _first_incident() -> str:
-    with open("incidents.json") as lines:
+    with Path("incidents.json").open() as lines:
         return next(incident["id"] for incident in map(json.loads, lines) if incident["source"] and incident["target"])
 
 

@@ -1,7 +1,8 @@
 """Generated events as the lines of a Zeek conn.log."""
 
+import socket
 from collections.abc import Iterator
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Network
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +48,7 @@ def log_lines(events: Events, labels: NDArray[np.str_], first: int) -> Iterator[
     """`first` is the number of flows that the log holds already."""
     columns = (
         np.char.mod("%.6f", events["start"]),
-        [f"C{number:017d}" for number in range(first, first + len(events))],
+        np.char.mod("C%017d", np.arange(first, first + len(events))),
         _addresses(events, "source"),
         events["source_port"],
         _addresses(events, "target"),
@@ -62,14 +63,18 @@ def log_lines(events: Events, labels: NDArray[np.str_], first: int) -> Iterator[
         _ip_bytes(events, "bwd", "fwd"),
         labels,
     )
-    for cells in zip(*columns, strict=True):
+    for cells in zip(*(column.tolist() for column in columns), strict=True):
         yield "\t".join(map(str, cells)) + "\tT\n"
 
 
-def _addresses(events: Events, side: str) -> list[IPv4Address]:
+def _addresses(events: Events, side: str) -> NDArray[np.str_]:
     """Keys that are near each other stay so."""
-    ranges = (_RANGES[scope] for scope in events[f"{side}_scope"].tolist())
-    return [each[key % each.num_addresses] for each, key in zip(ranges, events[side].tolist(), strict=True)]
+    numbers = np.zeros(len(events), np.uint64)
+    for scope, network in _RANGES.items():
+        inside = events[f"{side}_scope"] == scope
+        numbers[inside] = int(network.network_address) + events[side][inside] % network.num_addresses
+    distinct, places = np.unique(numbers, return_inverse=True)
+    return np.array([socket.inet_ntoa(number.to_bytes(4)) for number in distinct.tolist()], str)[places]
 
 
 def _ip_bytes(events: Events, way: str, back: str) -> NDArray[np.int64]:

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fedids.base.errors import UserError
-from fedids.detection.site_fit import fit_site, site_threshold
-from fedids.detection.verdicts import Predictor, attack_odds, blocks
+from fedids.detection.site_fit import SiteFit, fit_site, site_threshold
+from fedids.detection.verdicts import attack_odds, blocks
 from fedids.flows.duplicates import fingerprints
 from fedids.flows.table import UNLABELLED, Flows, concatenate
 from fedids.models.calibration import tails
@@ -58,15 +58,14 @@ def calibrate(
     both, first = replace(both, labels=fit.labels), len(flows)
     flows, held_out = both.take(slice(first)), None if held_out is None else both.take(slice(first, None))
     found = _calibrate(detector, flows, held_out, seed)
-    return found and _at_the_site(found, detector, held_out or flows, fit.normal)
+    return found and _at_the_site(found, fit, slice(first if held_out else 0, None))
 
 
-def _at_the_site(found: Calibration, detector: Detector, flows: Flows, normal: Tensor) -> Calibration:
-    """With the threshold that these flows set, once their normal destinations are excused."""
-    odds = Predictor(detector, normal=normal).measure(flows.values, events=flows.events)[1].cpu()
-    benign = torch.from_numpy(flows.labels == 0)
+def _at_the_site(found: Calibration, fit: SiteFit, which: slice = slice(None)) -> Calibration:
+    """With the threshold that these of the fit's flows set."""
+    odds, benign = fit.odds[which], torch.from_numpy(fit.labels[which] == 0)
     tail = tails.count_above(odds[benign], tails.ODDS)
-    return replace(found, odds_tail=tail, normal=normal, threshold=site_threshold(tail, odds[~benign]))
+    return replace(found, odds_tail=tail, normal=fit.normal, threshold=site_threshold(tail, odds[~benign]))
 
 
 @torch.inference_mode()
@@ -173,5 +172,5 @@ def recalibrated(model: TrainedModel, flows: Flows, *, refit: bool) -> TrainedMo
     if old and not (flows.labels > 0).any():  # only attacks can set it
         found = replace(found, temperature=old.temperature)
     if fit:
-        found = _at_the_site(found, model.detector, flows, fit.normal)
+        found = _at_the_site(found, fit)
     return replace(model, calibration=found)

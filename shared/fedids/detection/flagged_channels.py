@@ -1,11 +1,13 @@
 """What `fedids calibrate` tells of the periodic channels that a `behaviour` model calls `c2`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
+from fedids.base.devices import cores
 from fedids.detection.reasons import reason
-from fedids.detection.verdicts import Predictor, predict
+from fedids.detection.verdicts import Predictor
 from fedids.flows.behaviour.events import channels_of
 from fedids.flows.table import UNLABELLED, Flows
 from fedids.models.calibration.destinations import C2, destinations_of
@@ -30,7 +32,8 @@ def flagged_channels(predictor: Predictor, flows: Flows) -> list[FlaggedChannel]
     """Among the flows that have no label, those with the most flagged flows first."""
     if flows.events is None or flows.context is None or C2 not in flows.classes:
         return []
-    before = predict(predictor.detector, flows.values).classes == flows.classes.index(C2)
+    with ThreadPoolExecutor(cores()) as pool:
+        before = Predictor(predictor.detector)(flows.values, pool.map).classes == flows.classes.index(C2)
     beacons = flows.take(np.flatnonzero(before & (flows.labels == UNLABELLED)))
     assert beacons.events is not None and beacons.context is not None
     normal = predictor.to_normal(beacons.events)

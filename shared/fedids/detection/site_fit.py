@@ -4,6 +4,7 @@ The history may hold attacks, so a flow without a label counts as benign only wh
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +12,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedids.detection.verdicts import SURE, Findings, Predictor, predict
+from fedids.base.devices import cores
+from fedids.detection.verdicts import SURE, Findings, Predictor, attack_odds
 from fedids.flows.behaviour.events import PRIVATE, Events, channels_of
 from fedids.flows.behaviour.schema import COLUMNS
 from fedids.flows.table import UNLABELLED, Flows
 from fedids.models.calibration import tails
-from fedids.models.calibration.destinations import C2, destinations_of
+from fedids.models.calibration.destinations import C2, are_among, destinations_of, excused
 from fedids.models.detector import Detector
 
 BUDGET = 0.001
@@ -44,13 +46,23 @@ class SiteFit:
     """Keys of destinations, sorted."""
     labels: NDArray[np.int16]
     """The flows' own, and benign for those without one that are ordinary."""
+    odds: Tensor
+    """Each flow's log-odds of an attack, once the normal destinations are excused."""
 
 
 def fit_site(detector: Detector, flows: Flows) -> SiteFit:
     assert flows.events is not None
-    normal = torch.from_numpy(_normal_destinations(flows, flows.events, predict(detector, flows.values)))
-    doubted = _doubted(flows.events, Predictor(detector, normal=normal)(flows.values, events=flows.events))
-    return SiteFit(normal, np.where((flows.labels == UNLABELLED) & ~doubted, 0, flows.labels).astype(np.int16))
+    predictor = Predictor(detector)
+    with ThreadPoolExecutor(cores()) as pool:
+        logits, odds, *rest = predictor.measure(flows.values, pool.map)
+    normal = torch.from_numpy(_normal_destinations(flows, flows.events, predictor.decide(logits, odds, *rest)))
+    if len(normal):
+        to_normal = torch.from_numpy(are_among(flows.events, normal)).to(logits.device)
+        logits = excused(logits, to_normal, predictor.names.index(C2))
+        odds = attack_odds(logits)
+    doubted = _doubted(flows.events, predictor.decide(logits, odds, *rest))
+    labels = np.where((flows.labels == UNLABELLED) & ~doubted, 0, flows.labels).astype(np.int16)
+    return SiteFit(normal, labels, odds.cpu())
 
 
 def site_threshold(benign_tail: Tensor, other_odds: Tensor) -> float:
@@ -77,7 +89,7 @@ def _normal_destinations(flows: Flows, events: Events, found: Findings) -> NDArr
     all_hosts = len(np.unique(events["source"][own]))
     widespread = hosts(POLLING) >= max(MANY_HOSTS, WIDESPREAD * all_hosts)
     enough = min(MANY_HOSTS, max(FEWEST_HOSTS, all_hosts // 2 + 1))
-    shared = (hosts(LONG_POLLING) >= enough) & ~any_flow(found.scores >= SURE)
+    shared = (hosts(LONG_POLLING) >= enough) & ~any_flow(found.sure)
     vouched_for = any_flow((flows.labels == 0) & (beacon | (visits >= POLLING)))
     return keys[(widespread | shared | vouched_for) & ~any_flow(~np.isin(flows.labels, (0, UNLABELLED)))]
 
@@ -93,6 +105,6 @@ def _from_own_hosts(flows: Flows, events: Events, found: Findings) -> Mask:
 def _doubted(events: Events, found: Findings) -> Mask:
     """Channels that are mostly flagged, or once for sure, and all that is flagged of a source that often is."""
     channel, source = (np.unique(keys, return_inverse=True)[1] for keys in (channels_of(events), events["source"]))
-    flagged, sure = found.classes != 0, found.scores >= SURE
+    flagged, sure = found.classes != 0, found.sure
     of_channel = (2 * np.bincount(channel, flagged) >= np.bincount(channel)) | (np.bincount(channel, sure) > 0)
     return of_channel[channel] | (flagged & (np.bincount(source, sure) >= _SURE_FLOWS)[source])

@@ -36,6 +36,10 @@ class Verdicts:
     scores: NDArray[np.float64]
     """The probability of an attack of any class."""
 
+    @property
+    def sure(self) -> NDArray[np.bool_]:
+        return self.scores >= SURE
+
 
 @dataclass(frozen=True)
 class Findings(Verdicts):

@@ -41,8 +41,9 @@ def replayed(flows: Flows, evade: Callable[[Events], Events], *, daily: bool) ->
     for places in np.split(np.arange(len(flows)), np.flatnonzero(np.diff(flows.origins)) + 1):
         written[places] = np.maximum.accumulate(written[places])
     order = np.lexsort((written + delays, flows.origins))
-    logged = replace(replace(flows, events=events).take(order), rows=np.arange(len(flows)))
-    return Timeline(logged).in_behaviour(logged, daily=daily).values[np.argsort(order)]
+    logged = replace(flows, values=flows.values[:, :0], events=events).take(order)
+    timeline = Timeline(replace(logged, rows=np.arange(len(flows))))
+    return timeline.in_behaviour(replace(flows, rows=np.argsort(order)), daily=daily).values
 
 
 def delayed_events(events: Events, factor: float) -> Events:

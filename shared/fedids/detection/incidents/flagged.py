@@ -4,6 +4,7 @@ import logging
 import zlib
 from collections.abc import Sequence
 from ipaddress import IPv4Network, IPv6Network
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 
 from fedids.base.text import printable
 from fedids.detection.incidents.kinds import C2, kind_of
-from fedids.detection.verdicts import SURE, Findings
 from fedids.flows.arrays import flags_of, from_numpy, from_strings, nulls_of, to_numpy, words_of
 from fedids.flows.behaviour.events import PUBLIC, addresses_of
 from fedids.flows.behaviour.schema import COLUMNS
@@ -19,6 +19,9 @@ from fedids.flows.io.instants import instants_of
 from fedids.flows.labelling.conditions import Addresses, Connections, bounds_of
 from fedids.flows.table import Flows
 from fedids.flows.times import durations_of, time_format_advice
+
+if TYPE_CHECKING:  # `mark` has no need of torch
+    from fedids.detection.verdicts import Findings
 
 _LONGEST_ADDRESS, _LONGEST_ID = 64, 32
 _LONGEST_FLOW = 366 * 86_400
@@ -70,12 +73,12 @@ class Recorder:
             log.warning("Incidents can't be dated, since %s", time_format_advice(text, self._time_format))
         return instants / 1e6, zoned
 
-    def records(self, flows: Flows, verdicts: Findings, names: Sequence[str]) -> tuple[Flagged, Connections]:
+    def records(self, flows: Flows, verdicts: "Findings", names: Sequence[str]) -> tuple[Flagged, Connections]:
         flagged = np.zeros(len(flows), FLAGGED)
         flagged["start"], flagged["zoned"] = self.times(flows)
         flagged["end"] = flagged["start"] + np.minimum(durations_of(flows), _LONGEST_FLOW)
         flagged["score"], flagged["row"], flagged["verdict"] = verdicts.scores, flows.rows, verdicts.classes
-        flagged["sure"] = verdicts.scores >= SURE
+        flagged["sure"] = verdicts.sure
         flagged["verdict_key"] = np.array([zlib.crc32(name.encode()) for name in names])[verdicts.classes]
         ends = Connections.of(flows, flagged["start"])
         flagged["source"], flagged["target"], flagged["port"] = _ascii(ends.sources), _ascii(ends.targets), ends.ports

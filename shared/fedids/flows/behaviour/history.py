@@ -36,6 +36,11 @@ class History:
 
     def add(self, events: Events, *, new_file: bool = False) -> NDArray[np.float32]:
         """Values [flows, features] in the events' order. A new file that doesn't follow on has no history."""
+        order, fresh = self.arrange(events, new_file=new_file)
+        return self.advance(events.take(order), fresh, order)
+
+    def arrange(self, events: Events, *, new_file: bool) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """The order in which to `advance` by these next events and, in that order, which are `fresh`."""
         new_file, self._rotated = new_file or (self._rotated and len(events) >= _SAMPLE), False
         order = self._time_order(events, first=new_file or not len(self._last_ends))
         ends, fresh = ends_of(events)[order], np.zeros(len(events), bool)
@@ -44,7 +49,7 @@ class History:
             self._first_ends = self._last_ends = np.empty(0)
         self._first_ends = np.concatenate([self._first_ends, ends[:_SAMPLE]])[:_SAMPLE]
         self._last_ends = np.concatenate([self._last_ends, ends[-_SAMPLE:]])[-_SAMPLE:]
-        return self.advance(events.take(order), fresh, order)
+        return order, fresh
 
     def advance(self, events: Events, fresh: NDArray[np.bool_], rows: NDArray[np.int64]) -> NDArray[np.float32]:
         """Each event's values go to its row, or nowhere if that is -1. All is forgotten before one that is `fresh`."""
@@ -106,8 +111,10 @@ class History:
         return np.argsort(ends_of(events), kind="stable")
 
 
-def values_by_source_day(events: Events, networks: NDArray[np.integer] | None = None) -> NDArray[np.float32]:
-    """As a daily history's, but no flow's values can depend on another source or day, even when the table is full.
+def arrange_by_source_day(
+    events: Events, networks: NDArray[np.integer] | None = None
+) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """As `History.arrange`, so that no flow's values can depend on another source or day, even when the table is full.
 
     Nor on another of the `networks`, which has a number for each event. As in detection, a source-day's flows are taken
     as they stand, unless they are out of order.
@@ -116,9 +123,9 @@ def values_by_source_day(events: Events, networks: NDArray[np.integer] | None = 
     order, fresh = np.lexsort(keys), np.ones(len(events), bool)
     fresh[1:] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
     for members in np.split(order, np.flatnonzero(fresh)[1:]):
-        if _are_disordered(own := events[members]):
+        if _are_disordered(own := events.take(members)):
             members[:] = members[np.argsort(ends_of(own), kind="stable")]
-    return History(daily=True).advance(events[order], fresh, order)
+    return order, fresh
 
 
 def _layout(arrays: Mapping[str, NDArray[Any]]) -> dict[str, object]:
