@@ -70,11 +70,12 @@ def _at_the_site(found: Calibration, fit: SiteFit, which: slice = slice(None)) -
 
 @torch.inference_mode()
 def _calibrate(detector: Detector, flows: Flows, held_out: Flows | None, seed: int) -> Calibration | None:
+    hashes, shaping = fingerprints(flows.values), flows.labels == 0
     if held_out is None:
-        aside = fingerprints(flows.values) % 3 == 0
-        flows, held_out = flows.take(np.flatnonzero(~aside)), flows.take(np.flatnonzero(aside))
-    benign = np.flatnonzero(flows.labels == 0)
-    distinct = benign[np.unique(fingerprints(flows.values)[benign], return_index=True)[1]]  # so in random order
+        aside = hashes % 3 == 0
+        shaping, held_out = shaping & ~aside, flows.take(np.flatnonzero(aside))
+    benign = np.flatnonzero(shaping)
+    distinct = benign[np.unique(hashes[benign], return_index=True)[1]]  # so in random order
     if len(distinct) < FEWEST_FLOWS or not (held_out.labels == 0).any():
         return None
     sample = flows.take(distinct[:_MOST_FITTED])

@@ -5,6 +5,7 @@ from period to period and fade, which finds a slow attack. A privilege that was 
 intruder who falls silent has not left.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -53,9 +54,9 @@ def sightings(
     unsettled: defaultdict[int, set[int]] = defaultdict(set)
     for node in pools.watched.tolist():
         unsettled[int(pools.of_node[node])].add(node)
-    carried, last = torch.zeros(()), None
+    carried, last = torch.zeros(()), -math.inf
     for now, sums, pool, times in _periods(pools, batches, seconds):
-        carried, last = sums if last is None else carried * 0.5 ** ((now - last) / HALF_LIFE) + sums, now
+        carried, last = carried * 0.5 ** ((now - last) / HALF_LIFE) + sums, now
         if not len(pool):
             continue
         unusual = _is_unusual(detector, sums.numpy()[pool]) | _is_unusual(detector, carried.numpy()[pool])
