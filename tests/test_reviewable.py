@@ -37,6 +37,13 @@ def test_using_a_model_needs_the_library_alone(tmp_path, arguments):
     assert done.returncode == 0 and done.stdout, done.stderr
 
 
+def test_marking_an_incident_waits_for_no_heavy_library(tmp_path):
+    (tmp_path / "incidents.jsonl").touch()
+    command = without("torch numba pandas matplotlib", "mark", "incidents.jsonl", "0" * 12, "true", "--data", ".")
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and "incidents.jsonl" in done.stderr, done.stderr
+
+
 def test_a_site_and_a_coordinator_each_need_only_their_own_package(tmp_path):
     with Federation(tmp_path) as federation:
         site, server = federation.add_site("a").path, federation.folder.path
