@@ -56,8 +56,8 @@ def pooled(folder):
     for seed, detector in zip(SEEDS, measure("CIC, pooled, gat", data=FLOWS, sites=SITES), strict=True):
 
         def named(staged, detector=detector):
-            traffic = TrafficReader([write_flows(folder / "flows.csv", staged)], ReadOptions(), Clock("UTC"))
-            return [each.host for each in trace(detector, graph, traffic, hosts, 60).hosts]
+            reader = TrafficReader([write_flows(folder / "flows.csv", staged)], ReadOptions(), Clock("UTC"))
+            return [each.host for each in trace(detector, graph, reader, hosts, 60).hosts]
 
         test, random = flows.take(divide_flows(flows, SITES, seed)[-1]), np.random.default_rng(seed)
         benign, attacks, right = test.values[test.labels == 0], test.labels[test.labels != 0], 0
