@@ -19,7 +19,7 @@ _GRAPH = "MulVAL's VERTICES.CSV, ARCS.CSV or AttackGraph.dot, or their folder."
 Settings = Annotated[Path | None, Option("--config", metavar="FILE", help="A YAML file. An option overrides it.")]
 TimedFlows = Annotated[list[Path], Argument(metavar="FLOWS...", help="Flows with addresses and times.")]
 Timezone = Annotated[str | None, Option(metavar="NAME", help="Of times without an offset. [default: UTC]")]
-TimeFormat = Annotated[str | None, Option(metavar="FORMAT", help="For strptime, where times are not ISO 8601.")]
+Schema = Annotated[str | None, Option(metavar="NAME", help="A built-in one, such as basic. [default: the flows' own]")]
 
 
 @app.command()
@@ -31,7 +31,7 @@ def train(
     model: Annotated[str | None, Option(metavar="NAME", help="gat, gcn, gcn-ew or nn. [default: gat]")] = None,
     sites: Annotated[int | None, Option(metavar="N", help="Also federate over this many simulated sites.")] = None,
     config: Settings = None,
-    schema: options.Schema = None,
+    schema: Schema = None,
     columns: options.Columns = None,
     rounds: options.Rounds = None,
     seed: options.Seed = None,
@@ -60,7 +60,7 @@ def train(
 
 @app.command(short_help="Find the privileges held, the likeliest path and what to fix.")
 def trace(
-    model: options.ModelFile,
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model from `fedids attack-graph train`.")],
     graph: Annotated[Path, Argument(metavar="GRAPH", help=_GRAPH)],
     flows: TimedFlows,
     hosts: Annotated[Path | None, Option(metavar="FILE", help="YAML lines like `webServer: 10.0.0.5`.")] = None,
@@ -68,7 +68,7 @@ def trace(
     as_json: Annotated[bool, Option("--json", help="Print everything as JSON.")] = False,
     out: Annotated[Path | None, Option(metavar="FILE", help="Also draw it in this HTML page.")] = None,
     timezone: Timezone = None,
-    time_format: TimeFormat = None,
+    time_format: options.TimeFormat = None,
     config: options.ReadingConfig = None,
     columns: options.Columns = None,
 ) -> None:
@@ -93,8 +93,8 @@ def trace(
     page = output(out, [model, *graph_files(graph), *flows, hosts, config, columns])
     detector = load_node_model(model, "attack graphs")
     tracing.check_traceable(detector, period)
-    reading = detector.spec.reading(read_options(config, {"columns": columns}))
-    reader = TrafficReader(flows, reading, Clock(timezone or "UTC", time_format))
+    reading = detector.spec.reading(read_options(config, {"columns": columns, "time_format": time_format}))
+    reader = TrafficReader(flows, reading, Clock(timezone or "UTC", reading.time_format))
     found = tracing.trace(detector, attack_graph, reader, addresses, period)
     if as_json:
         print(json.dumps(story.as_json(found), indent=1))

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from fedids.base.progress import progress_bars
 from fedids_cli import options
-from fedids_cli.attack_graph import Settings, TimedFlows, TimeFormat, Timezone
+from fedids_cli.attack_graph import Schema, Settings, TimedFlows, Timezone
 
 app = typer.Typer(help="Rank suspicious hosts by who talks to whom.", no_args_is_help=True)
 
@@ -30,10 +30,10 @@ def train(
         float | None, Option(metavar="SECONDS", help="What one graph covers. [default: 300, less for a short capture]")
     ] = None,
     config: Settings = None,
-    schema: options.Schema = None,
+    schema: Schema = None,
     columns: options.Columns = None,
     timezone: Timezone = None,
-    time_format: TimeFormat = None,
+    time_format: options.TimeFormat = None,
     rounds: options.Rounds = None,
     seed: options.Seed = None,
     out: options.Out = None,
@@ -66,7 +66,7 @@ def rank(
     top: Annotated[int, Option(metavar="N", min=1, help="How many hosts to list.")] = 10,
     format: Annotated[Format, Option(help="table lists each host once, and csv lists each period.")] = Format.table,
     timezone: Timezone = None,
-    time_format: TimeFormat = None,
+    time_format: options.TimeFormat = None,
     config: options.ReadingConfig = None,
     columns: options.Columns = None,
 ) -> None:

@@ -1,6 +1,7 @@
 """A model that two sites trained on their own graphs traces intrusions on a third."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -103,6 +104,14 @@ def test_an_intrusion_is_named_in_order_and_drawn(run):
         )
         page.goto((run.folder / "report.html").as_uri())
         assert page.locator("#attention table").count() == 2 and page.locator("#explanation tbody tr").count() > 10
+
+
+def test_a_config_gives_the_form_of_times(run):
+    flows, config = run.flows(run.intrusion()), run.folder / "times.yaml"
+    flows.write_text(re.sub(r"(\d{4})-(\d\d)-(\d\d)T([\d:]{8})[^,]*", r"\3/\2/\1 \4", flows.read_text()))
+    config.write_text("time_format: '%d/%m/%Y %H:%M:%S'")
+    printed = fedids("attack-graph", "trace", run.model, run.graph, flows, "--hosts", run.hosts, "--config", config)
+    assert printed.stdout.startswith("Probably compromised, in order: web, files")
 
 
 def test_the_path_follows_the_flows_and_not_the_shortcut(run):

@@ -1,6 +1,5 @@
 """When flows happened. A time that could mean two things is refused, never guessed."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -10,8 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedids.base.errors import UserError
-from fedids.flows.arrays import to_numpy, words_of
+from fedids.flows.arrays import words_of
 from fedids.flows.behaviour.schema import BEHAVIOUR
+from fedids.flows.io.instants import iso_instants
 from fedids.flows.schemas import BASIC, CIC
 from fedids.flows.table import Flows
 
@@ -51,7 +51,8 @@ class Clock:
 
     def parse_all(self, texts: pa.Array, file: str) -> NDArray[np.float64]:
         """Where Arrow can read them, only one time of each minute is parsed, which gives that minute's offset."""
-        if self.time_format or (written := _as_if_utc(texts)) is None:
+        written = None if self.time_format or texts.null_count else iso_instants(texts)[0]
+        if written is None:
             words, indices = words_of(texts)
             return np.array([self.parse(word.strip(), file) for word in words])[indices]
         _, firsts, minutes = np.unique(written // 60_000_000, return_index=True, return_inverse=True)
@@ -67,15 +68,6 @@ class Clock:
         except ValueError:
             raise UserError(f"{file}: {time_format_advice(text, self.time_format)}") from None
         return self.seconds(time, file)
-
-
-def _as_if_utc(texts: pa.Array) -> NDArray[np.int64] | None:
-    """Microseconds since 1970, if all are ISO 8601 and either all or none have an offset."""
-    for kind in () if texts.null_count else (pa.timestamp("us", "UTC"), pa.timestamp("us")):
-        with suppress(pa.ArrowInvalid):
-            texts[:1].cast(kind)  # a cast that fails is slow
-            return to_numpy(texts.cast(kind), np.int64)
-    return None
 
 
 def durations_of(flows: Flows) -> NDArray[np.float64]:

@@ -71,9 +71,15 @@ def _all_alike(times: pa.Array, unit: TimeUnit | None) -> tuple[NDArray[np.float
     if (counts := counts_of(times)) is not None:
         with np.errstate(all="ignore"):
             return in_microseconds(counts, unit), True
+    instants, zoned = iso_instants(times)
+    return None if instants is None else instants.astype(np.float64), zoned
+
+
+def iso_instants(times: pa.Array) -> tuple[NDArray[np.int64] | None, bool]:
+    """Microseconds, if all are ISO 8601 and either all or none have an offset. And whether they have."""
     for zone in ("UTC", None):
         if (instants := cast_if_all_can(times, pa.timestamp("us", zone))) is not None:
-            return to_numpy(instants, np.int64).astype(np.float64), zone is not None
+            return to_numpy(instants, np.int64), zone is not None
     return None, False
 
 

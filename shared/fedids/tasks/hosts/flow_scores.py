@@ -31,7 +31,7 @@ def scored_flows(ranker: Ranker, reader: TrafficReader) -> Iterator[Records]:
         chunks = reader.chunks(ranker.behaviour.window if ranker.behaviour else 1)
         batches = in_order_of_time((_scored(ranker, reader, flows, pool.map) for flows in chunks), ranker.period / 2)
         if ranker.behaviour and not reader.reading.behaviour:
-            batches = _judged_in_order(ranker.behaviour, batches, reader.addresses, pool.map)
+            batches = _classified_in_order(ranker.behaviour, batches, reader.addresses, pool.map)
         yield from batches
 
 
@@ -47,19 +47,19 @@ def _scored(ranker: Ranker, reader: TrafficReader, flows: Flows, each: Map) -> R
     if flows.events is None:
         return records_of(columns | {"events": _anonymous_events(flows, traffic.times)})
     found = ranker.behaviour(flows.values, each, flows.events)
-    return _judged(records_of(columns), found.scores, found.classes > 0)
+    return _with_verdicts(records_of(columns), found.scores, found.classes > 0)
 
 
-def _judged(records: Records, scores: NDArray[np.float64], flagged: NDArray[np.bool_]) -> Records:
+def _with_verdicts(records: Records, scores: NDArray[np.float64], flagged: NDArray[np.bool_]) -> Records:
     records["scores"], records["flagged"] = scores, flagged
     records["chances"] = np.maximum(records["chances"], scores * flagged, dtype=np.float32)
     return records
 
 
-def _judged_in_order(
+def _classified_in_order(
     predictor: Predictor, batches: Iterable[Records], addresses: list[str], each: Map
 ) -> Iterator[Records]:
-    """A host model's flows have no history yet. They are judged without their scopes, which only `c2` needs.
+    """A host model's flows have no history yet. They are classified without their scopes, which only `c2` needs.
 
     Renaming hosts changes no score, so each is numbered as it first appears, in a subnet of its own.
     """
@@ -73,7 +73,7 @@ def _judged_in_order(
         events = records["events"]
         events["source"], events["target"] = numbers[records["sources"]] << 8, numbers[records["targets"]] << 8
         found = predictor(history.advance(events, np.zeros(len(events), bool), np.arange(len(events))), each)
-        yield _judged(records, found.scores, (found.classes > 0) & (found.classes != predictor.names.index(C2)))
+        yield _with_verdicts(records, found.scores, (found.classes > 0) & (found.classes != predictor.names.index(C2)))
 
 
 def _anonymous_events(flows: Flows, times: NDArray[np.float64]) -> Events:

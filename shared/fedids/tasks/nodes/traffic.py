@@ -88,12 +88,11 @@ class TrafficReader:
                 raise UserError(
                     f"{self._named}: flow {flows.rows[blank][0]} has no {meaning}: export the flows with one."
                 )
-        words, indices = words_of(columns["protocol"])
         return Traffic(
             self._numbered(columns["src_ip"]),
             self._numbered(columns["dst_ip"]),
             np.where(nulls_of(columns["dst_port"]), -1, to_numpy(columns["dst_port"], np.int32)).astype(np.int64),
-            np.array([PROTOCOLS.get(word, OTHER) for word in words])[indices],
+            words_of(columns["protocol"]).mapped(lambda word: PROTOCOLS.get(word, OTHER), np.int64),
             self.clock.periods(flows)[0],
         )
 
