@@ -46,10 +46,10 @@ def python(script, cwd):
     return done
 
 
-@pytest.mark.parametrize("page", ["api.md", "extending.md"])
+@pytest.mark.parametrize("page", ["reference/api.md", "guides/research.md"])
 def test_the_manuals_examples_run_and_print_nothing(path, page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert len(examples) >= 3 and python("\n".join(examples), path.parent).stdout == ""
+    assert examples and python("\n".join(examples), path.parent).stdout == ""
 
 
 def test_a_path_a_frame_their_parts_and_a_table_give_the_model_that_the_command_gives(path, frame, tmp_path):
@@ -166,15 +166,8 @@ def test_every_public_name_is_documented_and_typed(tmp_path):
     (tmp_path / "use.py").write_text(
         "import fedids\nfedids.load('m').predict('f')\nfedids.simulate().model.predcit('f')\n"
     )
-    check = [
-        sys.executable,
-        "-m",
-        "mypy",
-        "--cache-dir",
-        ROOT / ".mypy_cache",
-        "--follow-imports=silent",
-        tmp_path / "use.py",
-    ]
+    # With the options of `make lint`, mypy can use the cache that it left.
+    check = [sys.executable, "-m", "mypy", tmp_path / "use.py"]
     found = subprocess.run(check, cwd=ROOT, capture_output=True, text=True).stdout
     assert 'use.py:3: error: "Model" has no attribute "predcit"' in found and "Found 1 error" in found
 

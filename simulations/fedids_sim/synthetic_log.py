@@ -1,11 +1,13 @@
 """Generated events as the lines of a Zeek conn.log."""
 
+import socket
 from collections.abc import Iterator
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Network
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedids.flows.arrays import Words
 from fedids.flows.behaviour.events import MULTICAST, PRIVATE, PUBLIC, Events
 from fedids.flows.io.synthetic_mark import LOG_COLUMN
 from fedids.flows.protocols import estimate_payload
@@ -46,7 +48,7 @@ def log_lines(events: Events, labels: NDArray[np.str_], first: int) -> Iterator[
     """`first` is the number of flows that the log holds already."""
     columns = (
         np.char.mod("%.6f", events["start"]),
-        [f"C{number:017d}" for number in range(first, first + len(events))],
+        np.char.mod("C%017d", np.arange(first, first + len(events))),
         _addresses(events, "source"),
         events["source_port"],
         _addresses(events, "target"),
@@ -61,19 +63,24 @@ def log_lines(events: Events, labels: NDArray[np.str_], first: int) -> Iterator[
         _ip_bytes(events, "bwd", "fwd"),
         labels,
     )
-    for cells in zip(*columns, strict=True):
+    for cells in zip(*(column.tolist() for column in columns), strict=True):
         yield "\t".join(map(str, cells)) + "\tT\n"
 
 
-def _addresses(events: Events, side: str) -> list[IPv4Address]:
+def _addresses(events: Events, side: str) -> NDArray[np.str_]:
     """Keys that are near each other stay so."""
-    ranges = (_RANGES[scope] for scope in events[f"{side}_scope"].tolist())
-    return [each[key % each.num_addresses] for each, key in zip(ranges, events[side].tolist(), strict=True)]
+    numbers = np.zeros(len(events), np.uint64)
+    for scope, network in _RANGES.items():
+        inside = events[f"{side}_scope"] == scope
+        numbers[inside] = int(network.network_address) + events[side][inside] % network.num_addresses
+    distinct, places = np.unique(numbers, return_inverse=True)
+    return np.array([socket.inet_ntoa(number.to_bytes(4)) for number in distinct.tolist()], str)[places]
 
 
 def _ip_bytes(events: Events, way: str, back: str) -> NDArray[np.int64]:
     """The payload, with the allowance for headers that a reader takes off."""
     plenty, ipv6 = np.full(len(events), 1e12), np.zeros(len(events), bool)
     packets, answers = (events[f"{each}_packets"].astype(np.float64) for each in (way, back))
-    headers = plenty - estimate_payload(plenty, packets, answers, _PROTOCOLS[events["protocol"]], ipv6, "ip")
+    protocols = Words(_PROTOCOLS.tolist(), events["protocol"].astype(np.int32))
+    headers = plenty - estimate_payload(plenty, packets, answers, protocols, ipv6, "ip")
     return (events[f"{way}_bytes"] + headers).astype(np.int64)

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from fedids.flows.behaviour.events import Events
 from fedids.models.calibration.destinations import C2, are_among, excused
-from fedids.models.calibration.novelty import Embedder, Novelty
+from fedids.models.calibration.novelty import Novelty
 from fedids.models.detector import Detector
+from fedids.models.embedder import Embedder
 
 UNKNOWN = -1
 """The verdict on a flow that the classifier calls benign, but that looks unlike benign traffic."""
@@ -34,6 +35,10 @@ class Verdicts:
     """Benign, which is 0, unless the score passes the threshold; then the likeliest attack. Or `UNKNOWN`."""
     scores: NDArray[np.float64]
     """The probability of an attack of any class."""
+
+    @property
+    def sure(self) -> NDArray[np.bool_]:
+        return self.scores >= SURE
 
 
 @dataclass(frozen=True)
@@ -116,7 +121,7 @@ class Predictor:
 
     @torch.inference_mode()
     def _measure(self, block: NDArray[np.float32], to_normal: NDArray[np.bool_]) -> tuple[Tensor, ...]:
-        values = torch.tensor(block, device=self.detector.device)
+        values = torch.from_numpy(np.require(block, requirements=["C", "W"])).to(self.detector.device)
         sampled = torch.zeros(len(values), dtype=torch.bool, device=values.device)
         novelty = values.new_full((len(values),), math.nan)
         logits, embeddings = self._embedder(values)
@@ -144,8 +149,10 @@ def attack_odds(logits: Tensor) -> Tensor:
 
 def spans(detector: Detector, flows: int) -> list[slice]:
     """Whole windows, as many at once as the caches of the detector's device like."""
-    window = detector.spec.architecture.window
-    size = _FLOWS_AT_ONCE[detector.device.type] // window * window
+    window, size = detector.spec.architecture.window, _FLOWS_AT_ONCE[detector.device.type]
+    if detector.network.uses_graph:  # the few flows that get neighbours take many small operations
+        size *= 2
+    size -= size % window
     return [slice(start, start + size) for start in range(0, flows, size)]
 
 

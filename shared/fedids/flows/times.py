@@ -5,11 +5,13 @@ from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedids.base.errors import UserError
 from fedids.flows.arrays import words_of
 from fedids.flows.behaviour.schema import BEHAVIOUR
+from fedids.flows.io.instants import iso_instants
 from fedids.flows.schemas import BASIC, CIC
 from fedids.flows.table import Flows
 
@@ -44,9 +46,19 @@ class Clock:
     def periods(self, flows: Flows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each flow's start and end, in seconds since 1970."""
         assert flows.context is not None and flows.schema in (BASIC, CIC, BEHAVIOUR)
-        texts, indices = words_of(flows.context["time"].combine_chunks())
-        starts = np.array([self.parse(text.strip(), flows.files[-1]) for text in texts])[indices]
+        starts = self.parse_all(flows.context["time"].combine_chunks(), flows.files[-1])
         return starts, starts + durations_of(flows)
+
+    def parse_all(self, texts: pa.Array, file: str) -> NDArray[np.float64]:
+        """Where Arrow can read them, only one time of each minute is parsed, which gives that minute's offset."""
+        written = None if self.time_format or texts.null_count else iso_instants(texts)[0]
+        if written is None:
+            words, indices = words_of(texts)
+            return np.array([self.parse(word.strip(), file) for word in words])[indices]
+        _, firsts, minutes = np.unique(written // 60_000_000, return_index=True, return_inverse=True)
+        parsed = np.array([self.parse(texts[first].as_py(), file) for first in firsts.tolist()])
+        offsets = np.rint(parsed - written[firsts] / 1e6).astype(np.int64)
+        return (written + offsets[minutes] * 1_000_000) / 1e6
 
     def parse(self, text: str, file: str) -> float:
         if not text:

@@ -24,6 +24,8 @@ class ModelEntry:
     """The class that takes its place in the `behaviour` schema, where a flow brings its own neighbours."""
     long_rounds: Mapping[str, object] | None = None
     """Its settings for fewer and longer rounds, if it has been shown to learn as well from those."""
+    skips_redundant: bool = False
+    """Whether it leaves out CICFlowMeter's redundant features."""
 
     def network_class(self, *, behaviour: bool = False) -> "type[Network]":
         network = (self.for_behaviour if behaviour else None) or self.network
@@ -44,6 +46,7 @@ _BUILT_IN = {
         private=_PRIVATE | {"anchors": 12},
         for_behaviour="fedids.models.history:HistoryGat",
         long_rounds=_DENSE_LONG_ROUNDS,
+        skips_redundant=True,
     ),
     "cnn-bilstm": ModelEntry(
         "fedids.models.cnn_bilstm:CnnBiLstm",
@@ -51,9 +54,9 @@ _BUILT_IN = {
         for_behaviour="fedids.models.history:HistoryCnnBiLstm",
         long_rounds={"local_steps": 24},
     ),
-    "mlp": ModelEntry("fedids.models.mlp:Mlp", _DENSE, _PRIVATE, long_rounds=_DENSE_LONG_ROUNDS),
-    "gcn": ModelEntry("fedids.models.gcn:Gcn"),
-    "sage": ModelEntry("fedids.models.sage:Sage"),
+    "mlp": ModelEntry("fedids.models.mlp:Mlp", _DENSE, _PRIVATE, long_rounds=_DENSE_LONG_ROUNDS, skips_redundant=True),
+    "gcn": ModelEntry("fedids.models.gcn:Gcn", skips_redundant=True),
+    "sage": ModelEntry("fedids.models.sage:Sage", skips_redundant=True),
     "cnn-lstm-dnn": ModelEntry("fedids.models.cnn_lstm_dnn:CnnLstmDnn", *_SEQUENCE),
     "cnn-bilstm-no-attention": ModelEntry("fedids.models.ablations:WithoutAttention", *_SEQUENCE),
     "cnn": ModelEntry("fedids.models.ablations:Cnn", *_SEQUENCE),

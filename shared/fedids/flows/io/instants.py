@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fedids.flows.arrays import from_numpy, from_strings, nulls_of, to_numpy, words_of
+from fedids.flows.arrays import cast_if_all_can, from_numpy, from_strings, nulls_of, to_numpy, words_of
 from fedids.flows.io.formats import MICROSECONDS
 from fedids.flows.options import TimeUnit
 
@@ -62,15 +62,24 @@ def times_as_text(instants: NDArray[np.float64], zoned: NDArray[np.bool_], time_
     return both.take(from_numpy(np.arange(len(zoned)) + len(zoned) * zoned))
 
 
+def counts_of(times: pa.Array) -> NDArray[np.float64] | None:
+    """If all are numbers."""
+    return None if (counts := cast_if_all_can(times, pa.float64())) is None else to_numpy(counts, np.float64)
+
+
 def _all_alike(times: pa.Array, unit: TimeUnit | None) -> tuple[NDArray[np.float64] | None, bool]:
-    """A cast that fails is slow, so the first time says which is worth trying."""
-    for kind in (pa.float64(), pa.timestamp("us", "UTC"), pa.timestamp("us")):
-        with suppress(pa.ArrowInvalid):
-            times[:1].cast(kind)
-            if kind == pa.float64():
-                with np.errstate(all="ignore"):
-                    return in_microseconds(to_numpy(times.cast(kind), np.float64), unit), True
-            return to_numpy(times.cast(kind), np.int64).astype(np.float64), kind.tz is not None
+    if (counts := counts_of(times)) is not None:
+        with np.errstate(all="ignore"):
+            return in_microseconds(counts, unit), True
+    instants, zoned = iso_instants(times)
+    return None if instants is None else instants.astype(np.float64), zoned
+
+
+def iso_instants(times: pa.Array) -> tuple[NDArray[np.int64] | None, bool]:
+    """Microseconds, if all are ISO 8601 and either all or none have an offset. And whether they have."""
+    for zone in ("UTC", None):
+        if (instants := cast_if_all_can(times, pa.timestamp("us", zone))) is not None:
+            return to_numpy(instants, np.int64), zone is not None
     return None, False
 
 
