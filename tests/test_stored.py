@@ -16,6 +16,7 @@ import pytest
 
 import fedids
 from command import FEDIDS, run
+from fedids.base.errors import UserError
 from fedids.detection.verdicts import predict
 from fedids.models.model_file import load_model
 from fedids_client.ledger_files import Book
@@ -106,6 +107,14 @@ def test_a_stored_checkpoint_of_a_last_round_keeps_its_weights_and_counts():
     plan, progress = checkpoint.load(STORED / "last-round-checkpoint-1.safetensors", settings)
     assert progress.state.weights.equal(load_model(STORED / "open-site-1/model.safetensors").detector.weights())
     assert (progress.round, progress.confusion, plan.held_out.certain) == (10, [[145, 35], [31, 89]], False)
+
+
+def test_a_stored_checkpoint_keeps_the_defaults_of_its_release_unless_others_are_asked_for():
+    path = STORED / "last-round-checkpoint-1.safetensors"
+    training = checkpoint.load(path, CoordinatorSettings(schema="basic"))[0].training
+    assert (training.rounds, training.local_steps, training.learning_rate, training.server_momentum) == (10, 8, 0.01, 0)
+    with pytest.raises(UserError, match="has width 8, not 64"):
+        checkpoint.load(path, CoordinatorSettings(schema="basic", width=64))
 
 
 def test_a_stored_model_is_exported_without_its_summaries(flows, tmp_path):

@@ -20,7 +20,7 @@ FORMAT = 2
 _MAY_CHANGE = {"test", "device", "out", *Waiting.model_fields}
 _SETS_DEFAULTS = ("model", "epsilon")
 """These are named first, since a user who changes one has changed settings that they never gave."""
-_OTHER_DEFAULTS_IN_1 = {"width", "rounds", "local_steps"}
+_OTHER_DEFAULTS_IN_1 = {"width", "rounds", "local_steps", "learning_rate"}
 
 log = logging.getLogger(__name__)
 

@@ -70,7 +70,9 @@ def test_the_model_is_the_one_that_a_simulation_of_the_same_sites_gives(run, mon
     deployed = load_model(run.root / "out/model.safetensors").detector
     simulated = Detector(deployed.spec).to(choose_device())
     with ThreadPoolExecutor(1) as pool:
-        federate(simulated, partitions, None, SimulationSettings(data="both", rounds=ROUNDS), pool, lambda progress: None)
+        federate(
+            simulated, partitions, None, SimulationSettings(data="both", rounds=ROUNDS), pool, lambda progress: None
+        )
     torch.testing.assert_close(deployed.weights(), simulated.weights())
 
 

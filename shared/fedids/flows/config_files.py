@@ -12,7 +12,8 @@ OTHER_KEYS = """
     anchors baselines batch beta data delta device epsilon further_epsilons heads hostile hostility init layers
     learning_rate local_steps model neighbours other_models out participation period periods plain pooled proximal_mu
     quorum radius recipe reproducible_noise round_timeout rounds sample_rate secure_aggregation seed seeds
-    server_learning_rate sites split strategy synthetic_flows test timezone wait weight_decay width window
+    server_learning_rate server_momentum sites split strategy synthetic_flows test timezone wait weight_decay width
+    window
     further_splits further_strategies
 """.split()  # noqa: SIM905
 """Of every kind of run. A test keeps them in step with the settings, which a site has no need to import."""
