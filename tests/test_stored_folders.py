@@ -109,7 +109,7 @@ def test_stored_sites_train_again_and_keep_their_models():
     for site, name in ((PRIVATE_SITE, "acme"), (OPEN_SITE, "globex")):
         shutil.copy(f"{COORDINATOR}/invite.yaml", site)
         run("server", "admit", COORDINATOR, f"{site}/{name}.pub")
-    options = ["--init", f"{PRIVATE_SITE}/model.safetensors", "--epsilon", 2, "--rounds", 25, "--out", "run"]
+    options = ["--init", f"{PRIVATE_SITE}/model.safetensors", "--epsilon", 2, "--rounds", 50, "--out", "run"]
     processes = [Process(Path("server.log"), FEDIDS, "server", "run", COORDINATOR, *options)]
     processes += [Process(Path(f"{site}.log"), FEDIDS, "client", "run", site) for site in (PRIVATE_SITE, OPEN_SITE)]
     try:

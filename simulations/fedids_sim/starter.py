@@ -20,7 +20,7 @@ from fedids.models.model_file import Card, TrainedModel
 from fedids.tasks.behaviour import batch_of, doubting_loss
 from fedids.tasks.flows import Batch
 from fedids.training.optimiser import State, learning_rates
-from fedids.training.settings import RunSettings, Training
+from fedids.training.settings import Training
 from fedids.training.trainer import Trainer
 
 HOSTS, STEPS, BATCH = 7000, 16_000, 512
@@ -45,8 +45,7 @@ class _GeneratedTask:
 
 
 def make_starter(*, hosts: int = HOSTS, steps: int = STEPS, seed: int = 0, model: str = "gat") -> TrainedModel:
-    architecture = RunSettings.model_validate({"schema": BEHAVIOUR.name, "model": model}).part(Architecture)
-    spec = ModelSpec(schema_name=BEHAVIOUR.name, classes=BEHAVIOUR.classes, architecture=architecture)
+    spec = ModelSpec(schema_name=BEHAVIOUR.name, classes=BEHAVIOUR.classes, architecture=Architecture(model=model))
     detector, training = spec.build(seed), Training(rounds=steps // 10, local_steps=10)
     trainer, task = Trainer(detector), _GeneratedTask(generated_examples(hosts, seed + 2))
     rates = [rate for round in range(training.rounds) for rate in learning_rates(training, round + 1)]

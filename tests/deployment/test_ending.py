@@ -40,10 +40,10 @@ def test_a_forgotten_option_is_named_before_the_defaults_that_follow_from_it(tmp
 def test_restart_says_what_it_costs(tmp_path, caplog):
     settings = CoordinatorSettings(epsilon=3)
     checkpoint.save(tmp_path / "checkpoint", settings, plan_of(settings), Progress(State(torch.zeros(1)), round=30))
-    with pytest.raises(UserError, match="refunds no privacy: the sites have spent 60%"):
+    with pytest.raises(UserError, match="refunds no privacy: the sites have spent 30%"):
         checkpoint.load(tmp_path / "checkpoint", CoordinatorSettings(epsilon=2))
     checkpoint.warn_of_discarding(tmp_path / "checkpoint")
-    assert "--restart discards 30 of 50 rounds and refunds no privacy" in caplog.text
+    assert "--restart discards 30 of 100 rounds and refunds no privacy" in caplog.text
 
 
 def test_a_checkpoint_with_a_damaged_weight_is_refused(tmp_path):

@@ -7,7 +7,7 @@ FEATURES = ["dport", "proto", "size", "gap", "load", "urgent"]
 LEFT_OUT = {"id": "id", "ts": "time", "src_ip": "address", "sport": "source port", "Label": "label"}
 OWN = {"schema": "own", "label": "Kind"}
 FLAGS = ("--schema", "own", "--label", "Kind")
-QUICK = {"model": "mlp", "width": 16, "rounds": 4, "sites": 2, "progress": False}
+QUICK = {"model": "mlp", "width": 16, "rounds": 12, "sites": 2, "progress": False}
 
 
 def table(rows=900, seed=0):

@@ -17,7 +17,7 @@ from own_tables.tables import FEATURES, FLAGS, LEFT_OUT, OWN, QUICK, saved, tabl
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("own")
     data, test = saved(table(), folder / "t.csv"), saved(table(300, 1).iloc[:, ::-1], folder / "test.parquet")
-    done = command("simulate", "--data", data, "--test", test, *FLAGS, "--rounds", 5, "--sites", 2, "--out", folder)
+    done = command("simulate", "--data", data, "--test", test, *FLAGS, "--rounds", 15, "--sites", 2, "--out", folder)
     (folder / "stderr").write_text(done.stderr)
     return folder
 

@@ -48,7 +48,7 @@ def test_a_real_run(tmp_path, declared):
             run("client", "init", tmp_path / name, *options, "--config", tmp_path / "schema.yaml")
             run("server", "admit", federation.folder.path, tmp_path / name / f"{name}.pub")
         assert "declares `features`" in refusal("server", "run", federation.folder.path, *FLAGS)
-        federation.start_server(tmp_path / "schema.yaml", "--rounds", 5, "--wait", 200, "--out", tmp_path / "run")
+        federation.start_server(tmp_path / "schema.yaml", "--rounds", 15, "--wait", 200, "--out", tmp_path / "run")
         for name in frames:
             federation.start_site(name)
         for process in federation.processes.values():

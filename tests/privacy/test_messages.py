@@ -102,11 +102,11 @@ def test_masks_cancel_to_the_plain_sum_at_any_size_and_hide_each_part(sizes, mom
     torch.manual_seed(0)
     identity, keys = ec.generate_private_key(ec.SECP384R1()), [x25519.X25519PrivateKey.generate() for _ in sizes]
     roster = [KeyShare.signed(f"site-{n}", size, keys[n], identity) for n, size in enumerate(sizes)]
-    start, weights = State(torch.randn(4001), torch.zeros(2, 4001) if moments else None), shares(sizes)
+    start, weights = State(torch.randn(8001), torch.zeros(2, 8001) if moments else None), shares(sizes)
     updates = [
-        State(start.weights + torch.randn(4001), torch.stack([torch.randn(4001) * 1e-3, torch.rand(4001) * 1e-9]))
+        State(start.weights + torch.randn(8001), torch.stack([torch.randn(8001) * 1e-3, torch.rand(8001) * 1e-9]))
         if moments
-        else State(start.weights + torch.randn(4001))
+        else State(start.weights + torch.randn(8001))
         for _ in sizes
     ]
     masked = [

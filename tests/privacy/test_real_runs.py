@@ -65,7 +65,7 @@ def test_a_good_private_model_is_not_lost_to_a_run_that_is_too_short_or_too_dear
         assert limited.open_ledger().summary()["share_left"] == 1
 
         sites["limited"] = federation.start_site("limited")
-        for process in (federation.start_server(*options, "--epsilon", 7, "--rounds", 25), *sites.values()):
+        for process in (federation.start_server(*options, "--epsilon", 7, "--rounds", 50), *sites.values()):
             process.ends()
         run, own = card_of(tmp_path / "run/model.safetensors"), card_of(tmp_path / "open/model.safetensors")
         assert [site["steps"] for site in run["privacy"]["sites"]] == [200, 200] and not run["flaw"]
@@ -78,8 +78,8 @@ def test_a_good_private_model_is_not_lost_to_a_run_that_is_too_short_or_too_dear
         models, spent = {path: path.read_bytes() for path in tmp_path.rglob("model.*")}, limited.open_ledger().summary()
         site, _ = (federation.start_site(name) for name in ("limited", "open"))
         assert "so nothing is spent" in federation.start_server(*options, "--epsilon", 7).ends(2).splitlines()[-1]
-        assert "of its 50 rounds" in site.ends(2).splitlines()[-1]
-        assert "of its 50 rounds" in fedids("client", "status", limited.path).stdout
+        assert "of its 100 rounds" in site.ends(2).splitlines()[-1]
+        assert "of its 100 rounds" in fedids("client", "status", limited.path).stdout
     assert limited.open_ledger().summary() == spent and not federation.folder.checkpoint.exists()
     assert models == {path: path.read_bytes() for path in tmp_path.rglob("model.*")}
 

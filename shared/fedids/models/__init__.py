@@ -22,8 +22,8 @@ class ModelEntry:
     """Its further differences in a private run. None if it can't train privately, as one flow affects others."""
     for_behaviour: str | None = None
     """The class that takes its place in the `behaviour` schema, where a flow brings its own neighbours."""
-    long_rounds: Mapping[str, object] | None = None
-    """Its settings for fewer and longer rounds, if it has been shown to learn as well from those."""
+    light: bool = False
+    """Whether it has been shown to learn a benchmark's features as well when narrower, and in fewer rounds."""
     skips_redundant: bool = False
     """Whether it leaves out CICFlowMeter's redundant features."""
 
@@ -32,8 +32,6 @@ class ModelEntry:
         return pkgutil.resolve_name(network) if isinstance(network, str) else network
 
 
-_DENSE = {"width": 64}
-_DENSE_LONG_ROUNDS = {"local_steps": 48, "learning_rate": 0.015}
 _PRIVATE = {"width": 64, "rounds": 200, "local_steps": 2, "learning_rate": 0.04, "weight_decay": 0.0}
 _PRIVATE_SEQUENCE = _PRIVATE | {"width": 32, "sample_rate": 0.03, "local_steps": 3, "learning_rate": 0.015}
 _SEQUENCE = ({"width": 48, "rounds": 150}, _PRIVATE_SEQUENCE)
@@ -42,19 +40,15 @@ _SEQUENCE = ({"width": 48, "rounds": 150}, _PRIVATE_SEQUENCE)
 _BUILT_IN = {
     "gat": ModelEntry(
         "fedids.models.gat:Gat",
-        _DENSE,
         private=_PRIVATE | {"anchors": 12},
         for_behaviour="fedids.models.history:HistoryGat",
-        long_rounds=_DENSE_LONG_ROUNDS,
+        light=True,
         skips_redundant=True,
     ),
     "cnn-bilstm": ModelEntry(
-        "fedids.models.cnn_bilstm:CnnBiLstm",
-        *_SEQUENCE,
-        for_behaviour="fedids.models.history:HistoryCnnBiLstm",
-        long_rounds={"local_steps": 24},
+        "fedids.models.cnn_bilstm:CnnBiLstm", *_SEQUENCE, for_behaviour="fedids.models.history:HistoryCnnBiLstm"
     ),
-    "mlp": ModelEntry("fedids.models.mlp:Mlp", _DENSE, _PRIVATE, long_rounds=_DENSE_LONG_ROUNDS, skips_redundant=True),
+    "mlp": ModelEntry("fedids.models.mlp:Mlp", private=_PRIVATE, light=True, skips_redundant=True),
     "gcn": ModelEntry("fedids.models.gcn:Gcn", skips_redundant=True),
     "sage": ModelEntry("fedids.models.sage:Sage", skips_redundant=True),
     "cnn-lstm-dnn": ModelEntry("fedids.models.cnn_lstm_dnn:CnnLstmDnn", *_SEQUENCE),

@@ -13,17 +13,14 @@ from fedids.flows.own.declaration import OWN
 from fedids.models import MODELS, ModelEntry
 from fedids.models.architecture import Architecture
 from fedids.models.privacy_statement import DEFAULT_DELTA
+from fedids.training.long_rounds import long_rounds
 from fedids.training.strategies import STRATEGIES
 
 NEEDS_EVERY_FLOW = "its scaling, batch statistics, class balance, graph and early stopping look at all flows together"
-_STARTER_WIDTH = 96
-_FEW_ROUNDS = 50
-_IN_BEHAVIOUR: dict[str, dict[str, Any]] = {
-    "gat": {"width": _STARTER_WIDTH, "rounds": 100, "learning_rate": 0.003},
-    "mlp": {"width": _STARTER_WIDTH},
-}
+_LIGHT_WIDTH = 64
+_FROM_THE_STARTER: dict[str, Any] = {"rounds": 100, "learning_rate": 0.003}
 _PRIVATE_BEHAVIOUR: dict[str, Any] = {"anchors": 0, "learning_rate": 0.01}
-_PRIVATELY_FROM_THE_STARTER: dict[str, Any] = {"width": _STARTER_WIDTH, "learning_rate": 0.002}
+_PRIVATELY_FROM_THE_STARTER: dict[str, Any] = {"width": Architecture().width, "learning_rate": 0.002}
 
 
 class Training(Strict):
@@ -65,26 +62,24 @@ class RunSettings(ReadOptions, Architecture, Training, Loadable):
 
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        defaults, entry = cls._in_short_rounds(given), cls._entry_for(_word(given, "model", "gat"))
-        if entry and entry.long_rounds and cls._takes_long_rounds(given):
-            return defaults | _lengthened(given, defaults, entry.long_rounds)
-        return defaults
+        """Nobody chose the encoding of a table's own features, and a model takes longer to learn from it."""
+        schema, model, private = _word(given, "schema"), _word(given, "model", "gat"), bool(given.get("epsilon"))
+        defaults, entry = super().defaults_for(given), cls._entry_for(model)
+        if schema == OWN:
+            return {"rounds": 400} | defaults
+        if schema == BEHAVIOUR.name and private:
+            return defaults | _PRIVATE_BEHAVIOUR | (_PRIVATELY_FROM_THE_STARTER if model == "gat" else {})
+        if schema == BEHAVIOUR.name:
+            return defaults | (_FROM_THE_STARTER if model == "gat" else {})
+        if not (entry and entry.light):
+            return defaults
+        asked = int(given["rounds"]) if _word(given, "rounds").isdecimal() else None
+        longer = long_rounds(asked, private=private) if cls._takes_long_rounds(given) else {}
+        return defaults | {"width": _LIGHT_WIDTH} | longer
 
     @classmethod
     def _takes_long_rounds(cls, given: Mapping[str, Any]) -> bool:
-        synced = _word(given, "strategy", "synced-adam") == "synced-adam"
-        return synced and _word(given, "schema") != BEHAVIOUR.name and "local_steps" not in given
-
-    @classmethod
-    def _in_short_rounds(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Nobody chose the encoding of a table's own features, and a model takes longer to learn from it."""
-        schema, model = _word(given, "schema"), _word(given, "model", "gat")
-        defaults = super().defaults_for(given)
-        if schema != BEHAVIOUR.name:
-            return {"rounds": 400} | defaults if schema == OWN else defaults
-        if given.get("epsilon"):
-            return defaults | _PRIVATE_BEHAVIOUR | (_PRIVATELY_FROM_THE_STARTER if model == "gat" else {})
-        return defaults | _IN_BEHAVIOUR.get(model, {})
+        return _word(given, "strategy", "synced-adam") == "synced-adam" and "local_steps" not in given
 
     def in_schema(self, name: str) -> Self:
         """Once the flows' schema is known. Only `behaviour` is ever found to have defaults of its own."""
@@ -118,20 +113,3 @@ class RunSettings(ReadOptions, Architecture, Training, Loadable):
 
 def _word(given: Mapping[str, Any], key: str, default: str = "") -> str:
     return str(given.get(key, default)).strip().lower()
-
-
-def _lengthened(given: Mapping[str, Any], defaults: Mapping[str, Any], longest: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults for fewer and longer rounds. The more rounds are asked for, the shorter each is again.
-
-    The momentum leaves sites only as far to go in a long round as in a short one. Under noise it does harm, and so
-    would more steps in all.
-    """
-    rounds, steps = (defaults.get(key, Training.model_fields[key].default) for key in ("rounds", "local_steps"))
-    private, fewer = bool(given.get("epsilon")), max(_FEW_ROUNDS, rounds // 4)
-    most = rounds // fewer if private else longest["local_steps"] // steps
-    asked = int(given["rounds"]) if _word(given, "rounds").isdecimal() else fewer
-    times = min(most, most * fewer // max(asked, 1))
-    if times <= 1:
-        return {}
-    lengthened = {"rounds": fewer, "local_steps": times * steps}
-    return lengthened if private else {**longest, **lengthened, "server_momentum": 1 - 1 / times}
