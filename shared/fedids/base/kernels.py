@@ -13,7 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_HAS_AVX512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_ONEDNN_LINEAR = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+"""What `torch.compile` uses. It is not public, so a later torch may lack it."""
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ROWS = 256
 """oneDNN compiles and keeps a kernel for every shape, so rows are padded to a multiple of this."""
 
@@ -25,11 +27,11 @@ def _applies(x: Tensor) -> bool:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if not (_applies(x) and x.numel()):
+    if _ONEDNN_LINEAR is None or not (_applies(x) and x.numel()):
         return functional.linear(x, weight, bias)
     rows = x.reshape(-1, x.shape[-1])
     padded = functional.pad(rows, (0, 0, 0, lacking)) if (lacking := -len(rows) % _ROWS) else rows
-    product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
+    product = _ONEDNN_LINEAR(padded, weight, bias, "none", [], "")
     return product[: len(rows)].view(*x.shape[:-1], -1)
 
 

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 from numpy.typing import NDArray
 
-from fedids.detection.verdicts import predict
+from fedids.detection.verdicts import Predictor
 from fedids.flows.behaviour.events import TCP, channels_of
 from fedids.flows.io.reader import LabelledFlows
 from fedids.flows.labels import class_of
@@ -49,11 +49,11 @@ def suspects(read: LabelledFlows, reading: ReadOptions, *, apart: bool = False) 
 
 def _in_one_network(flows: Flows, *, daily: bool) -> NDArray[np.bool_]:
     assert flows.events is not None
-    starter, scores = starter_detector(), np.zeros(len(flows))
+    starter, scores = Predictor(starter_detector()), np.zeros(len(flows))
     days = SourceDays(flows)
     # A verdict's rounding depends on its place in a batch, which in a private run no other source may move.
     for part in days.members() if daily else [np.arange(len(flows))]:
-        scores[part] = predict(starter, flows.values[part]).scores
+        scores[part] = starter(flows.values[part]).scores
     flagged = scores > 0.5
     # With its source-day beside it, since a flow can be made to have the key of another source's channel.
     keys = np.column_stack([days.owners.astype(np.uint64), channels_of(flows.events)])
