@@ -224,7 +224,7 @@ def test_in_behaviour_the_unclipped_sum_is_the_gradient_of_the_usual_loss(tmp_pa
 def test_a_machine_on_which_rows_change_each_other_is_found_out(monkeypatch):
     specs = [private_detector(model).spec for model in PRIVATE_MODELS]
     assert all(map(keeps_flows_apart, specs))
-    monkeypatch.setattr(torch.Tensor, "sin", lambda x: torch.sin(x) * (1 + 1e-7 * (x.max() > 1000)))
+    monkeypatch.setattr("fedids.features.encoding.sin", lambda x: torch.sin(x) * (1 + 1e-7 * (x.max() > 1000)))
     assert not any(map(keeps_flows_apart, specs))
 
 
