@@ -15,11 +15,11 @@ NORM_BOUND = 3.0
 """The multiple of the round's median norm to which updates and moments are cut."""
 
 
-def is_reachable(update: State, start: State, training: Training, round: int) -> bool:
-    """Whether the round's steps could have led here. An honest site never fails this, however odd its flows."""
+def is_reachable(update: State, start: State, training: Training, round: int, slack: float = 0) -> bool:
+    """Whether the round's steps could have led to within `slack` of here. An honest site never fails this."""
     reach = sum(learning_rates(training, round)) * (LONGEST_STEP + training.weight_decay * start.weights.abs())
     rounding = 2 * training.local_steps * torch.finfo(torch.float32).eps * start.weights.abs()
-    return bool(((update.weights - start.weights).abs() <= 1.01 * reach + rounding).all())
+    return bool(((update.weights - start.weights).abs() <= 1.01 * reach + rounding + slack).all())
 
 
 def as_change(update: State, start: State) -> dict[str, Tensor]:

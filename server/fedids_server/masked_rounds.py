@@ -8,7 +8,7 @@ import numpy as np
 
 from fedids.base.errors import UserError
 from fedids.federation.messages import TRAIN, ErrorCode, Refusal, read_masked
-from fedids.privacy.masking import FEWEST_NOISELESS_PARTNERS, masked_length, unmask
+from fedids.privacy.masking import FEWEST_NOISELESS_PARTNERS, ROUNDING, masked_length, unmask
 from fedids.training.optimiser import State
 from fedids_server.roster import Member
 from fedids_server.rounds import LATE, Rounds
@@ -106,7 +106,7 @@ class MaskedRounds(Rounds):
             self._progress.drop(name, reason)
         if faults:
             raise Refusal(ErrorCode.FAILED, "; ".join(f"{name}: {reason}" for name, reason in faults.items()))
-        mean = self._checked(unmask(total, self._start))
+        mean = self._checked(unmask(total, self._start), slack=len(members) * ROUNDING)
         for member in members:
             self._progress.use(member, receipts[member].spending)
         return mean

@@ -116,10 +116,10 @@ class Rounds:
             raise Refusal(ErrorCode.MALFORMED, "an update without noise, in a private run")
         return receipt
 
-    def _checked(self, update: State) -> State:
+    def _checked(self, update: State, slack: float = 0) -> State:
         if update.moments is not None and update.moments[1].min() < 0:
             raise Refusal(ErrorCode.MALFORMED, "a negative second moment")
-        if not defences.is_reachable(update, self._progress.state, self._training, self._number):
+        if not defences.is_reachable(update, self._progress.state, self._training, self._number, slack):
             raise Refusal(ErrorCode.MALFORMED, "a larger change than the round's steps allow")
         return update
 

@@ -13,7 +13,7 @@ from fedids.base.files import write_atomically
 from fedids.base.progress import Bars
 from fedids.federation.messages import Receipt
 from fedids.federation.shares import shares
-from fedids.training.optimiser import State
+from fedids.training.optimiser import LONGEST_STEP, State, learning_rates
 from fedids_client.site import Site
 from fedids_server import defences
 from fedids_server import update_buffer as buffer
@@ -73,6 +73,17 @@ def test_a_share_of_the_sites_trains_in_each_round(masked, monkeypatch):
     assert [len(set(names)) for names in rounds.values()] == [4 if masked else 3] * 25
     assert len({name for names in rounds.values() for name in names}) >= 14
     assert run["accuracy"] > ALWAYS_BENIGN + 0.08
+
+
+def test_honest_masked_rounds_are_used_when_steps_are_as_short_as_the_masks_rounding(monkeypatch, caplog):
+    def longest_steps(site, request, start):
+        reach = LONGEST_STEP * sum(learning_rates(request.plan.training, request.round))
+        return State(start.weights + reach, start.moments)
+
+    monkeypatch.setattr(Site, "train", longest_steps)
+    short = {"rounds": 10, "local_steps": 1, "learning_rate": 1e-7, "synthetic_flows": 600}
+    simulate(**short, split="iid", sites=4, secure_aggregation=True)
+    assert "abandoned" not in caplog.text
 
 
 def test_a_round_whose_drawn_sites_all_fail_asks_the_others():

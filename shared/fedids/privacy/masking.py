@@ -27,6 +27,8 @@ FEWEST_NOISELESS_PARTNERS = 3
 """A round gives three sums for each weight. With fewer partners, those could be solved for one site's gradient."""
 _HALF_SCALE, _HALF_LARGEST = 2.0**24, 64.0
 """The change and Adam's mean take half a word each. A weighted mean of such values fits in 31 bits."""
+ROUNDING = 0.5 / _HALF_SCALE
+"""The most by which each site's rounding can move a weight of the mean."""
 _WHOLE_SCALE, _WHOLE_LARGEST = 2.0**52, 1024.0
 """Adam's mean square needs the range of a whole one."""
 _SIGNATURE = ec.ECDSA(hashes.SHA384())
