@@ -62,3 +62,9 @@ def test_only_the_skipped_features_have_no_effect():
 def test_a_model_that_names_no_skipped_features_sees_them_all():
     stored = detector_of("gat").spec.model_dump(exclude={"skipped"})
     assert set(ModelSpec.model_validate(stored).build().encoder.owners) == set(range(len(CIC.features)))
+
+
+@pytest.mark.parametrize("skipped", [["Flow Duration"], REDUNDANT_IN_CIC * 2], ids=["needed", "repeated"])
+def test_a_plan_or_a_model_file_can_skip_no_more_than_the_redundant_features(skipped):
+    with pytest.raises(ValueError, match="skipped"):
+        ModelSpec.model_validate(detector_of("gat").spec.model_dump() | {"skipped": skipped})

@@ -32,7 +32,7 @@ class ModelSpec(Strict):
     architecture: Architecture
     unused: tuple[ColumnName, ...] = Field((), max_length=MAX_FEATURES)
     """Features of a built-in schema that the model doesn't see."""
-    skipped: tuple[ColumnName, ...] = ()
+    skipped: tuple[ColumnName, ...] = Field((), max_length=len(REDUNDANT_IN_CIC))
     """Features of `cic` that add nothing to the others. They are not encoded, and need not be read."""
     daily_history: bool = False
     """In `behaviour`, whether each source starts afresh every day."""
