@@ -13,6 +13,7 @@ import pytest
 import torch
 from scipy import stats
 
+from fedids.base import kernels
 from fedids.base.devices import choose_device
 from fedids.base.progress import Bars
 from fedids.federation.messages import Plan
@@ -46,7 +47,7 @@ FLOWS = synthetic_flows(600, ReadOptions())
 def private_detector(model, schema="cic", classes=CIC.classes, **sizes):
     choose_device("cpu")
     architecture = RunSettings(model=model, schema=schema, epsilon=1, **sizes).part(Architecture)
-    return Detector(ModelSpec(schema_name=schema, classes=classes, architecture=architecture))
+    return Detector(ModelSpec.of(SCHEMAS[schema], classes, architecture, ReadOptions()))
 
 
 def sum_of(detector, flows):
@@ -226,6 +227,16 @@ def test_a_machine_on_which_rows_change_each_other_is_found_out(monkeypatch):
     assert all(map(keeps_flows_apart, specs))
     monkeypatch.setattr("fedids.features.encoding.sin", lambda x: torch.sin(x) * (1 + 1e-7 * (x.max() > 1000)))
     assert not any(map(keeps_flows_apart, specs))
+
+
+def test_a_private_step_takes_no_kernel_that_is_meant_for_inference(monkeypatch):
+    """Nobody has shown that those keep rows apart."""
+    applies, taken = kernels._applies, []
+    monkeypatch.setattr(kernels, "_HAS_AVX512", True)
+    monkeypatch.setattr(kernels, "_applies", lambda x: taken.append(applies(x)))
+    assert all(keeps_flows_apart(private_detector("gat", schema).spec) for schema in ("cic", "behaviour"))
+    sum_of(private_detector("gat"), FLOWS)
+    assert taken and not any(taken)
 
 
 def test_a_flows_row_is_random_and_tells_nothing_of_the_other_flows():

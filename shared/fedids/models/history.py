@@ -53,7 +53,9 @@ class EdgeAttention(nn.Module):
 
     def attention(self, hidden: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
         """The weights [flows, k, heads] and the messages [flows, k, heads * channels]."""
-        messages = self.from_edge(edges).add_(self.from_flow(hidden).unsqueeze(1)).relu_()
+        messages, own = self.from_edge(edges), self.from_flow(hidden).unsqueeze(1)
+        # Clipping needs the gradient at each layer's output, which is lost if that is a view and is written over.
+        messages = (messages + own if messages.requires_grad else messages.add_(own)).relu_()
         scores = self.score(messages).permute(1, 2, 0)  # with flows last, the softmax is vectorised over them
         return scores.softmax(0).permute(2, 0, 1), messages
 
