@@ -54,4 +54,7 @@ def detect(
     given = {name: value for name, value in locals().items() if name not in ("model", "paths", "device")}
     if follow:  # a reload may be asked for while it is still starting
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    from fedids.base.devices import share_one_heap
+
+    share_one_heap()
     print(fedids.load(model, device=device or "auto").detect(paths or [Path("-")], **given), file=sys.stderr)

@@ -183,7 +183,7 @@ def test_an_overlong_line_is_reported_by_number_and_skipped(tmp_path, caplog, be
     flows, faults = stream(path)
     assert len(flows) == before + 1 and f"line {before + 3}:" in faults[0]
     assert [f"line {n}: skipped" in caplog.text for n in (before + 1, before + 4)] == [True, True]
-    assert inspected(path)["files"][0]["set_aside"] == {"unreadable": 1, "over the limit of 2 MiB for a line": 2}
+    assert inspected(path)["files"][0]["set_aside"] == {"unreadable": 1, "over the limit of 4 MiB for a line": 2}
 
 
 @pytest.mark.parametrize(

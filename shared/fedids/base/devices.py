@@ -40,7 +40,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def share_one_heap() -> None:
-    """For a process that runs for months: what one thread or library frees, any other can then use."""
+    """For a process that only detects: what one thread or library frees, any other can then use."""
     pa.set_memory_pool(pa.system_memory_pool())
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
         set_option(_M_ARENA_MAX, 1)

@@ -151,7 +151,7 @@ def spans(detector: Detector, flows: int) -> list[slice]:
     """Whole windows, as many at once as the caches of the detector's device like."""
     window, size = detector.spec.architecture.window, _FLOWS_AT_ONCE[detector.device.type]
     if detector.network.uses_graph:  # the few flows that get neighbours take many small operations
-        size *= 2
+        size *= 4
     size -= size % window
     return [slice(start, start + size) for start in range(0, flows, size)]
 

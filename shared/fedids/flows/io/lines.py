@@ -9,7 +9,7 @@ import numpy as np
 
 from fedids.flows.io.sources import MAX_LINE_BYTES
 
-_OVERLONG = "over the limit of 2 MiB for a line"
+_OVERLONG = f"over the limit of {MAX_LINE_BYTES >> 20} MiB for a line"
 _NULS = re.compile(rb"\0+")
 
 log = logging.getLogger(__name__)

@@ -227,7 +227,7 @@ def _in_order(parsing: Parsing, reading: ReadOptions, threads: int) -> Iterator[
     with ThreadPoolExecutor(max(threads, 1)) as pool:
         for job in parsing.jobs:
             pending.append(pool.submit(_convert, job, parsing.layout, reading))
-            if len(pending) > 2 * threads:
+            if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
