@@ -36,7 +36,7 @@ def nsl_kdd(data: Path, seeds: range, rounds: int | None) -> None:
 
 
 def cic(data: Path, seeds: range, rounds: int | None) -> None:
-    settings, dataset = load(data=[data / CIC_SAMPLE], rounds=rounds or 40)
+    settings, dataset = load(data=[data / CIC_SAMPLE], rounds=rounds)
     rows, false = defaultdict(list), []
     for seed in seeds:
         forest = None
@@ -71,7 +71,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public data sets")
     parser.add_argument("case", choices=("nsl-kdd", "cic"))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--rounds", type=int, help="default: as simulate for nsl-kdd, and 40 for cic")
+    parser.add_argument("--rounds", type=int, help="default: as simulate")
     options = parser.parse_args()
     (cic if options.case == "cic" else nsl_kdd)(options.data, range(options.seeds), options.rounds)
 
