@@ -75,6 +75,16 @@ def test_predict_gives_detects_verdicts_on_the_frames_index(run, path, frame):
     assert list(run.model.predict(frame[:0]).columns) == ["verdict", "score"]
 
 
+def test_detect_takes_paths_as_text_and_writes_over_no_input(run, path, tmp_path):
+    summary = run.model.detect(str(path), str(tmp_path / "all.csv"), format="csv", every=True)
+    assert "of 3,000 flows" in summary
+    assert pd.read_csv(tmp_path / "all.csv").verdict.tolist() == run.model.predict(path).verdict.tolist()
+    (rules := tmp_path / "quiet.yaml").write_text("rules: []")
+    with pytest.raises(fedids.UserError, match=r"quiet\.yaml"):
+        run.model.detect([str(path)], str(rules), suppress=str(rules))
+    assert rules.read_text() == "rules: []"
+
+
 FRAMES = {
     "reordered, without labels": lambda frame: frame.drop(columns="Label").iloc[:, ::-1],
     "as text": lambda frame: frame.astype(str),
@@ -124,6 +134,7 @@ def test_a_table_keeps_its_options_and_takes_others(frame):
         (lambda model, frame: model.predict(frame.assign(**{"Destination Port": "http"})), "DataFrame, row 1, column"),
         (lambda model, frame: model.predict(fedids.read(frame, schema="basic")), "schema='cic'"),
         (lambda model, frame: model.predict(frame, unknown_budget=5), "not a share"),
+        (lambda model, frame: model.detect(frame, None), "use `predict`"),
         (lambda model, frame: model.save("/dev/full"), "No space left"),
     ],
 )

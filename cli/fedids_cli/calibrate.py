@@ -24,6 +24,7 @@ def calibrate(
         Path | None, Option(metavar="FILE", help="Rules as for `data label`, to mark channels as benign or as attacks.")
     ] = None,
     timezone: Annotated[str | None, Option(metavar="NAME", help="For --rules: of times with no offset.")] = None,
+    time_format: options.TimeFormat = None,
     config: options.ReadingConfig = None,
     columns: options.Columns = None,
     device: options.Device = None,
@@ -35,7 +36,9 @@ def calibrate(
 
     refuse_input_as_output(out, [model, *paths, rules, config, columns])
     before = fedids.load(model, device=device or "auto")
-    after = before.calibrate(paths, refit=refit, rules=rules, timezone=timezone, config=config, columns=columns)
+    after = before.calibrate(
+        paths, refit=refit, rules=rules, timezone=timezone, time_format=time_format, config=config, columns=columns
+    )
     after.save(out)
     print(*report.findings(before.trained, after.trained), sep="\n")
     for table in report.channel_tables(after.channels):

@@ -39,6 +39,8 @@ def init(
     schema: options.Schema = None,
     label: options.Label = None,
     assume_benign: options.AssumeBenign = None,
+    columns: options.Columns = None,
+    time_format: options.TimeFormat = None,
 ) -> None:
     """Make the site's settings and its key."""
     from fedids.flows.config_files import read_options
@@ -47,7 +49,8 @@ def init(
     if no_dp == (epsilon_limit is not None):
         raise UserError("Choose this site's privacy: give either --epsilon-limit E or --no-dp.")
     terms = {"epsilon_limit": epsilon_limit, "min_partners": min_partners, "share_counts": no_dp and not min_partners}
-    reading = read_options(config, {"schema": schema, "label": label, "assume_benign": assume_benign})
+    given = {"schema": schema, "label": label, "assume_benign": assume_benign}
+    reading = read_options(config, given | {"columns": columns, "time_format": time_format})
     site = SiteFolder.create(folder, invite, data, name=name, reading=reading, **terms)
     print(f"Send {folder / f'{name}.pub'} to the coordinator. Its key is {site.public_key.fingerprint}")
     if site.invite:
@@ -114,7 +117,7 @@ def run(
 
     printing.print_results(outcome.results, written_to)
     print(printable(f"The site {'took' if decision.take else 'did not take'} the model, since {decision.reason}."))
-    print(traffic(connection.status().peers[0]))
+    print(f"coordinator: {traffic(connection.status().peers[0])}")
 
 
 @app.command(short_help="Go back to the model before the live one.")

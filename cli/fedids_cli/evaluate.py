@@ -20,6 +20,7 @@ def evaluate(
     unknown_budget: options.UnknownBudget = None,
     false_positive_budget: options.FalsePositiveBudget = None,
     as_json: Annotated[bool, Option("--json", help="Print every metric as JSON.")] = False,
+    time_format: options.TimeFormat = None,
     config: options.ReadingConfig = None,
     columns: options.Columns = None,
     assume_benign: options.AssumeBenign = None,

@@ -16,6 +16,7 @@ def explain(
     out: Annotated[Path | None, Option(metavar="FILE", help="Also write one HTML page.")] = None,
     unknown_budget: options.UnknownBudget = None,
     false_positive_budget: options.FalsePositiveBudget = None,
+    time_format: options.TimeFormat = None,
     config: options.ReadingConfig = None,
     columns: options.Columns = None,
 ) -> None:

@@ -85,6 +85,7 @@ def run(
     label: options.Label = None,
     drop: options.Drop = None,
     binary: options.Binary = None,
+    time_format: options.TimeFormat = None,
     strategy: options.Strategy = None,
     rounds: options.Rounds = None,
     participation: options.Participation = None,

@@ -8,6 +8,7 @@ import pytest
 
 import fedids
 from behaviour.traffic import as_zeek, beacon, browsing, flows, saved, scan, together, values_of
+from command import run
 from fedids.flows.arrays import from_strings
 from fedids.flows.behaviour.events import EVENT, MULTICAST, PRIVATE, PUBLIC, addresses_of
 from fedids.flows.behaviour.history import History
@@ -121,6 +122,18 @@ def test_times_that_cannot_be_read_name_the_fix(tmp_path, caplog):
         values_of([odd])
     assert np.array_equal(values_of([odd], time_format="%d/%m/%Y %H:%M:%S"), values_of([path]))
     assert fedids.read(odd).schema == "basic" and "can't see scans or beacons" in caplog.text
+
+
+def test_every_command_that_asks_for_the_form_of_times_takes_it(tmp_path):
+    written = pd.to_datetime(MIXED["ts"], unit="s").dt.strftime("%d/%m/%Y %H:%M:%S")
+    (odd := tmp_path / "odd.csv").write_text(as_zeek(MIXED.assign(ts=written)))
+    form = "--time-format", "%d/%m/%Y %H:%M:%S"
+    assert run("explain", "starter", odd, "--row", 9, *form).startswith("Row 9")
+    assert f"{len(MIXED):,} flows" in run("evaluate", "starter", odd, "--assume-benign", *form)
+    assert "Normal destinations" in run("calibrate", "starter", odd, "--out", tmp_path / "ours.safetensors", *form)
+    site = tmp_path / "site", "--name", "acme", "--data", odd, "--schema", "behaviour", "--assume-benign", "--no-dp"
+    run("client", "init", *site, *form)
+    assert form[1] in (tmp_path / "site/site.yaml").read_text()
 
 
 def test_flows_without_addresses_stay_basic_and_the_starter_says_what_they_lack(tmp_path):

@@ -84,6 +84,13 @@ def test_a_rule_silences_what_it_names_and_is_pointed_out_if_stale(ids, tmp_path
     assert said in caplog.text and bool(said) == bool(caplog.text)
 
 
+def test_no_rule_is_called_unused_when_no_flow_came(tmp_path, caplog):
+    write_log(tmp_path / "conn.log", [])
+    (tmp_path / "quiet.yaml").write_text("rules: [{source: 10.0.0.1, reason: known}]")
+    summary = fedids.load("starter").detect(tmp_path / "conn.log", tmp_path / "out", suppress=tmp_path / "quiet.yaml")
+    assert "0 of 0" in summary and "rule 1" not in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

@@ -106,3 +106,4 @@ def test_without_noise_no_sum_is_made_until_every_pinned_partner_is_back(tmp_pat
         for process in federation.processes.values():
             process.ends()
     assert [site["rounds"] for site in json.loads((tmp_path / "run/results.json").read_text())["sites"]] == [7] * 5
+    assert "no flows to score it on" in server.output and "n/a" not in server.output

@@ -119,6 +119,18 @@ def inputs_of(data: Data) -> list[Input]:
     return [InMemory("DataFrame", pa.Table.from_arrays(columns, names=list(map(str, data.columns))))]
 
 
+def paths_of(data: Data) -> list[Path]:
+    inputs = inputs_of(data)
+    paths = [each for each in inputs if isinstance(each, Path)]
+    if len(paths) < len(inputs):
+        raise UserError("`detect` reads files: for flows in memory, use `predict` or `incidents`.")
+    return paths
+
+
+def optional_path(given: PathLike | None) -> Path | None:
+    return Path(given).expanduser() if given else None
+
+
 def _column(series: "pd.Series[Any]") -> pa.Array:
     try:
         return pa.array(series, from_pandas=True)

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from fedids.api.flows import Data, PathLike, inputs_of, options_for
+from fedids.api.flows import Data, PathLike, inputs_of, optional_path, options_for, paths_of
 from fedids.base.devices import borrowed_process, choose_device
 from fedids.base.errors import UserError, as_user_errors
 from fedids.base.files import short_digest, write_atomically
@@ -183,14 +184,14 @@ class Model:
 
     def detect(
         self,
-        paths: Sequence[Path],
-        out: Path | None,
+        paths: PathLike | Sequence[PathLike],
+        out: PathLike | None,
         *,
         format: str = "table",
         every: bool = False,
         follow: bool = False,
-        state: Path | None = None,
-        metrics_file: Path | None = None,
+        state: PathLike | None = None,
+        metrics_file: PathLike | None = None,
         metrics_address: str | None = None,
         timezone: str | None = None,
         home: str | Sequence[str] | None = None,
@@ -210,8 +211,10 @@ class Model:
                 raise UserError(f"--{option} is for --follow: add that, or leave this out.")
         if follow and format == "html":
             raise UserError("A page is written once: leave out --follow, or use --format incidents.")
+        files = paths_of(paths)
+        out, state, metrics_file = map(optional_path, (out, state, metrics_file))
         inputs = (self._path, options.get("config"), options.get("columns"), suppress)
-        others = [each for each in inputs if isinstance(each, Path)]
+        others = [Path(each).expanduser() for each in inputs if isinstance(each, str | os.PathLike)]
         with self._reading(paths, options) as reading:
             predictor = self._predictor(unknown_budget, false_positive_budget)
             style = self._style(format, every, Clock(timezone, reading.time_format), home, suppress)
@@ -221,7 +224,7 @@ class Model:
                 from fedids.detection.following.metrics import Metrics
                 from fedids.detection.following.reloading import LiveModel, Reloader
 
-                followed = follower.followable(list(paths))
+                followed = follower.followable(files)
                 metrics = Metrics(metrics_file, metrics_address, apart_from=[followed, out, state, *others])
                 models = Reloader(
                     self._path,
@@ -234,9 +237,9 @@ class Model:
                     )
                     follower.follow(followed, reading, alerts, bookmark, models, metrics)
             else:
-                with destination(out, paths, others) as file:
+                with destination(out, files, others) as file:
                     alerts = Alerts(self.trained, predictor, style, file)
-                    detect_in(paths, reading, alerts)
+                    detect_in(files, reading, alerts)
         return alerts.summary()
 
     def incidents(
@@ -285,9 +288,7 @@ class Model:
         from fedids.detection.alerts import Style, home_networks
 
         name = self._name or short_digest(self.trained.to_bytes())
-        style = Style(
-            format, every, clock, name, home_networks(home), Path(suppress).expanduser() if suppress else None
-        )
+        style = Style(format, every, clock, name, home_networks(home), optional_path(suppress))
         if format != "html":
             return style
         from fedids.reports.incidents import render

@@ -159,7 +159,7 @@ class Alerts:
         self._writer.finish(Totals(self.counts(), dict((+self._scattered).most_common())))
         self._output.file.flush()
         self._drift.review()
-        if self._suppression and not kind:
+        if self._suppression and self._counts["flows"] and not kind:
             self._suppression.review()
 
     def summary(self) -> str:

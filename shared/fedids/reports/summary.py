@@ -159,7 +159,8 @@ def _main_run_notes(results: Results) -> list[str]:
         return []
     found = [
         f"Federated, with nothing beside it, is the run {', '.join(listed)}. Its model is the one saved, and each "
-        "other federated run differs from it in the one setting that it names."
+        "other federated run differs from it in the one setting that it names, and in the defaults that go with that, "
+        "such as the rounds and their steps."
     ]
     if settings.get("further_splits"):
         found.append(f"The sites that are listed, and that train alone, are those of the split {main['split']}.")
@@ -214,7 +215,8 @@ def metrics_table(title: str, runs: Mapping[str, Metrics]) -> Table:
 
 def headline_tables(results: Results) -> list[Table]:
     """The test metrics and, apart from them, those of the training files' held-out flows."""
-    tables = [metrics_table(f"On {tested_on(results)}", results["runs"])]
+    scored = results["runs"]["federated"]["flows"]
+    tables = [metrics_table(f"On {tested_on(results)}", results["runs"])] if scored else []
     held_out = {name: run["held_out"] for name, run in results["runs"].items() if "held_out" in run}
     if held_out:
         flows = count(held_out["federated"]["flows"])
