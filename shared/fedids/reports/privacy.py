@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from fedids.base.text import counted
 from fedids.evaluation.metrics import Metrics
 from fedids.evaluation.runs import RunResult
 from fedids.models.privacy_statement import FLOW, SOURCE_DAY
@@ -55,7 +56,7 @@ def private_runs(runs: Mapping[str, RunResult]) -> list[tuple[float, RunResult]]
 
 def lost_classes(run: Metrics) -> str:
     return ", ".join(
-        f"{name} ({own['support']:,.0f} test flows)"
+        f"{name} ({counted(round(own['support']), 'test flow')})"
         for name, own in run["per_class"].items()
         if own["recall"] is not None and own["recall"] < LOST_BELOW
     )
