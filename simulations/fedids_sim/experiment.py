@@ -112,6 +112,14 @@ def _variants(settings: SimulationSettings) -> dict[str, SimulationSettings]:
     return variants
 
 
+def _for_one_site(settings: SimulationSettings) -> SimulationSettings:
+    """It has nobody to drift from, so it needs no strategy but plain Adam, at the steps that the federation's takes."""
+    single = settings.changed(hostile=0, server_momentum=0, epsilon=None, secure_aggregation=False)
+    if single.strategy == "synced-adam":
+        return single
+    return single.changed(strategy="synced-adam", local_steps=single.local_steps)
+
+
 def _variant_name(key: str, value: str | float) -> str:
     if key == "model":
         return f"federated {value}"
@@ -173,10 +181,7 @@ class _Runner:
         if compare:
             others = {name: start_federated(name, each) for name, each in _variants(settings).items()}
             runs |= {name: job.result().scored for name, job in others.items()}
-            # One site has nobody to drift from, so it needs no strategy but plain Adam, which the default then is.
-            single = settings.changed(
-                hostile=0, strategy="synced-adam", server_momentum=0, epsilon=None, secure_aggregation=False
-            )
+            single = _for_one_site(settings)
             everything = {"all sites": concatenate(list(division.sites.values()))}
             singles = {"centralised": single}
             singles |= {f"centralised {model}": single.changed(model=model) for model in settings.further("model")}

@@ -59,7 +59,8 @@ class SimulationSettings(RunSettings):
 
     @classmethod
     def _takes_long_rounds(cls, given: Mapping[str, Any]) -> bool:
-        return bool(given.get("data")) and super()._takes_long_rounds(given)
+        """Strategies are compared at equal steps, and only one has long rounds."""
+        return bool(given.get("data")) and not given.get("further_strategies") and super()._takes_long_rounds(given)
 
     def as_demo(self, *, compare: bool) -> Self:
         """Without data, `by-network` takes the synthetic networks, and so does a `compare` that needs no one pool."""

@@ -18,6 +18,7 @@ from fedids.flows.options import ReadOptions
 from fedids.models.calibration import tails
 from fedids.models.calibration.destinations import are_among, excused
 from fedids.models.model_file import STARTER, load_model
+from fedids_sim.synthetic_networks import write_network
 from sensor_log import CONTROLLER, HOSTS, SCANNED, TELEMETRY, UPDATES
 
 
@@ -121,3 +122,12 @@ def test_a_log_of_nothing_but_an_attack_is_refused(tmp_path):
     log = sensor_log.write_log(tmp_path / "conn.log", sensor_log.scan(np.random.default_rng(0), HOSTS[0], SCANNED))
     with pytest.raises(fedids.UserError, match="look like attacks"):
         fedids.load("starter").calibrate(log)
+
+
+def test_labelled_attacks_that_the_starter_misses_cost_no_incident_of_others(tmp_path):
+    with (log := tmp_path / "conn.log").open("wb") as file:
+        write_network(file, "office", 6000, 0)
+    starter = fedids.load("starter")
+    fitted = starter.calibrate(log)
+    beacons = [set(each.incidents(log).query("verdict == 'c2'")["target"].dropna()) for each in (starter, fitted)]
+    assert fitted.trained.calibration.temperature == 1 and len(beacons[0] - beacons[1]) <= 1 < len(beacons[0])

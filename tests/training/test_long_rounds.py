@@ -16,6 +16,8 @@ from fedids.training.optimiser import State, learning_rates, with_momentum
 from fedids.training.settings import RunSettings
 from fedids_client.site import Site
 from fedids_server.start import first_detector
+from fedids_sim.experiment import _for_one_site, _variants
+from fedids_sim.settings import SimulationSettings
 from fedids_sim.synthetic import synthetic_flows
 from privacy.asking import plan, start_of
 
@@ -100,3 +102,11 @@ def test_a_small_site_goes_as_far_in_a_third_of_the_steps():
     for update in (small, large):
         torch.testing.assert_close(update.weights, start.weights - sum(learning_rates(each.training, 1)))
     torch.testing.assert_close(small.moments, large.moments)
+
+
+@pytest.mark.parametrize("strategy", ["synced-adam", "fedavg", "synced-adam,fedavg", "fedprox,synced-adam"])
+@pytest.mark.parametrize("rounds", [{}, {"rounds": 20}], ids=str)
+def test_all_runs_of_a_comparison_take_the_same_steps(strategy, rounds):
+    settings = SimulationSettings(data="flows.csv", strategy=strategy, **rounds)
+    runs = [settings, _for_one_site(settings), *_variants(settings).values()]
+    assert len({(run.rounds, run.local_steps, run.learning_rate, run.width) for run in runs}) == 1

@@ -94,7 +94,8 @@ def set_thresholds(detector: Detector, held_out: Flows, typical: Tensor, novelty
     return Calibration(
         typical,
         novelty,
-        _temperature(logits[labels >= 0], labels[labels >= 0]),
+        # A few labelled attacks of one network would soften every score, and other attacks' incidents would not open.
+        1.0 if detector.spec.behaviour else _temperature(logits[labels >= 0], labels[labels >= 0]),
         tails.count_above(attack_odds(logits[labels == 0]), tails.ODDS),
         tails.count_above(scores[labels == 0], tails.NOVELTY),
     )
