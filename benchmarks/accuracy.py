@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fedids.base.progress import Bars
-from fedids.detection.verdicts import predict
+from fedids.detection.verdicts import Predictor
 from fedids.flows.options import ReadOptions
 from fedids_sim.dataset import load_dataset
 from fedids_sim.experiment import run_experiment
@@ -42,16 +42,17 @@ FIGURES = ("accuracy", "errors", "macro_f1", "attack_recall", "false_positive_ra
 def order_and_thinning(detector, flows, seed):
     """Whether verdicts depend on a flow's company: another order, none at all, or 99 benign flows to each attack."""
     random = np.random.default_rng(seed)
-    in_order = predict(detector, flows.values).classes
+    predict = Predictor(detector)
+    in_order = predict(flows.values).classes
     order = random.permutation(len(flows))
-    alone = np.concatenate([predict(detector, flow[None]).classes for flow in flows.values])
+    alone = np.concatenate([predict(flow[None]).classes for flow in flows.values])
     benign, attacks = np.flatnonzero(flows.labels == 0), random.permutation(np.flatnonzero(flows.labels))
     caught = []
     for few in np.array_split(attacks, -(-99 * len(attacks) // len(benign))):
         thinned = random.permutation(np.concatenate([benign, few]))
-        caught.extend(predict(detector, flows.values[thinned]).classes[flows.labels[thinned] != 0] != 0)
+        caught.extend(predict(flows.values[thinned]).classes[flows.labels[thinned] != 0] != 0)
     return {
-        "agree_shuffled": np.mean(predict(detector, flows.values[order]).classes == in_order[order]),
+        "agree_shuffled": np.mean(predict(flows.values[order]).classes == in_order[order]),
         "agree_alone": np.mean(alone == in_order),
         "recall_thinned": np.mean(caught),
     }

@@ -15,8 +15,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the status as JSON."
 
 
 def traffic(peer: "Peer") -> str:
-    """To stand after the peer's name."""
-    return f"{peer.bytes_sent / 1e6:.1f} MB sent to it, {peer.bytes_received / 1e6:.1f} MB received from it"
+    """To and from the peer."""
+    return f"{peer.bytes_sent / 1e6:.1f} MB sent, {peer.bytes_received / 1e6:.1f} MB received"
 
 
 def has_finished(folder: Path) -> bool:

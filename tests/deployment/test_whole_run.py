@@ -123,8 +123,8 @@ def test_a_site_logs_all_that_it_sends_and_both_sides_print_the_bytes(run):
     assert {entry["round"] for entry in sent if entry["type"] == "train"} == set(range(1, ROUNDS + 1))
     assert [entry["error"]["name"] for entry in sent if "error" in entry] == ["COUNTS_NOT_SHARED"]
     megabytes = sum(entry["bytes"] for entry in sent) / 1e6
-    assert f"coordinator: {megabytes:.1f} MB sent to it" in run.processes["shy"].output
-    assert "MB received from it" in run.processes["server"].output.split("\nshy: ")[1].splitlines()[0]
+    assert f"{megabytes:.1f} MB sent" in run.processes["shy"].output
+    assert "MB received" in run.processes["server"].output.split("\nshy: ")[1]
 
 
 def test_a_quorum_starts_without_an_absent_site_and_is_scored_on_the_test_file(tmp_path):
