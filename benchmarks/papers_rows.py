@@ -27,7 +27,8 @@ from fedids_sim.recipes.preparation import Prepared
 from fedids_sim.recipes.training import follow
 from fedids_sim.settings import SimulationSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Rows of version 1 may be of recipes that were cut short."""
 CONFIGS = Path(__file__).parents[1] / "configs/papers"
 FILES = dict.fromkeys(("cic", "cic-binary"), "cic-ids2017/sample.csv.gz") | {"nsl-kdd": "nsl-kdd/KDDTrain+.txt.gz"}
 OFFICIAL_TEST = "nsl-kdd/KDDTest+.txt.gz"

@@ -46,10 +46,10 @@ def python(script, cwd):
     return done
 
 
-@pytest.mark.parametrize("page", ["reference/api.md", "guides/research.md"])
-def test_the_manuals_examples_run_and_print_nothing(path, page):
+@pytest.mark.parametrize(("page", "fewest"), [("reference/api.md", 3), ("guides/research.md", 1)])
+def test_the_manuals_examples_run_and_print_nothing(path, page, fewest):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert examples and python("\n".join(examples), path.parent).stdout == ""
+    assert len(examples) >= fewest and python("\n".join(examples), path.parent).stdout == ""
 
 
 def test_a_path_a_frame_their_parts_and_a_table_give_the_model_that_the_command_gives(path, frame, tmp_path):
