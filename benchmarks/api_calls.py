@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tables import usage_row
+
 import fedids
 
 FOLDER, FLOWS = Path(sys.argv[1]), int(sys.argv[2])
@@ -21,7 +23,7 @@ def timed(name: str) -> Iterator[None]:
     yield
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
-    print(f"| `{name}` | {FLOWS:,} | {seconds:.1f} | {cpu:.1f} | {megabytes:,.0f} |", flush=True)
+    usage_row(f"`{name}`", FLOWS, seconds, cpu, megabytes)
 
 
 with timed("fedids.read"):

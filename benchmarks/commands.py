@@ -17,6 +17,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from processes import FEDIDS, measure
+from tables import heading, usage_row
 
 HERE = Path(__file__).resolve().parent
 SIZES = (10_000, 200_000)
@@ -83,8 +84,7 @@ def time_all(data: Path, flows: int, words: list[str]) -> None:
     Path("marked").mkdir()
     for name, command in commands(flows):
         if not words or any(word in name for word in words):
-            seconds, cpu, megabytes = measure(*command)
-            print(f"| {name} | {flows:,} | {seconds:.1f} | {cpu:.1f} | {megabytes:,.0f} |", flush=True)
+            usage_row(name, flows, *measure(*command))
     if not words or "api" in words:
         subprocess.run([sys.executable, HERE / "api_calls.py", ".", str(flows)], check=True)
 
@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("words", nargs="*", help="such as hosts, or api")
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, metavar="FLOWS")
     options = parser.parse_args()
-    print("| command | flows | s | CPU s | peak MB |\n|---|--:|--:|--:|--:|")
+    heading("command", "flows", "s", "CPU s", "peak MB")
     for flows in options.sizes:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             time_all(options.data, flows, options.words)

@@ -17,12 +17,9 @@ class Usage(NamedTuple):
     megabytes: float
 
 
-def measure(*command: object, times: int = 1) -> Usage:
-    """The median run's usage. A child's peak memory starts from its parent's, so keep the caller small."""
-    return sorted(_once(list(map(str, command))) for _ in range(times))[times // 2]
-
-
-def _once(command: list[str]) -> Usage:
+def measure(*arguments: object) -> Usage:
+    """A child's peak memory starts from its parent's, so keep the caller small."""
+    command = list(map(str, arguments))
     with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log)

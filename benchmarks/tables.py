@@ -16,6 +16,10 @@ def heading(*titles: str, words: int = 1) -> None:
     print("|---" * words + "|--:" * (len(titles) - words) + "|")
 
 
+def usage_row(name: str, flows: int, seconds: float, cpu: float, megabytes: float) -> None:
+    row(name, f"{flows:,}", f"{seconds:.1f}", f"{cpu:.1f}", f"{megabytes:,.0f}")
+
+
 def print_means(title: str, columns: list[str], rows: Mapping[str, list[list[float]]], form: str = ".1%") -> None:
     """Each row holds a list of figures for each seed."""
     heading(title, *columns)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ModelWrapValidatorHandler, field_validator, model_validator
 
-from fedids.base.config import Inputs, one_of
+from fedids.base.config import Inputs, one_of, word_for
 from fedids.flows.behaviour.schema import BEHAVIOUR
 from fedids.models import MODELS
 from fedids.training.settings import NEEDS_EVERY_FLOW, RunSettings
@@ -49,7 +49,7 @@ class SimulationSettings(RunSettings):
         defaults = super().defaults_for(given)
         if given.get("data"):
             return defaults
-        if str(given.get("schema")).strip().lower() != BEHAVIOUR.name:
+        if word_for(given, "schema") != BEHAVIOUR.name:
             return defaults | {"rounds": 80}
         if not given.get("epsilon"):
             defaults["rounds"] = 20

@@ -41,6 +41,11 @@ class Strict(BaseModel):
         return given
 
 
+def word_for(given: Mapping[str, Any], key: str, default: str = "") -> str:
+    """A setting that is not yet validated, without the case and spaces that a user may add."""
+    return str(given.get(key, default)).strip().lower()
+
+
 def _refuse_unknown_keys(given: Iterable[object], known: Sequence[str]) -> None:
     for key in given:
         if key not in known:

@@ -183,8 +183,10 @@ class Alerts:
         if self._suppression and not (kept := ~self._suppression.covers(ends, flagged["verdict"], names)).all():
             self._counts["suppressed"] += int((~kept).sum())
             shown, flagged, values = shown[kept], flagged[kept], None if values is None else values[kept]
-        self._scattered.update(dict(zip(names, np.bincount(flagged["verdict"] % len(names)).tolist(), strict=False)))
-        self._tracker.add(flagged, names, values)
+        if self._groups:
+            counts = np.bincount(flagged["verdict"] % len(names)).tolist()
+            self._scattered.update(dict(zip(names, counts, strict=False)))
+            self._tracker.add(flagged, names, values)
         return shown
 
     def _report(self, incidents: list[Incident]) -> None:

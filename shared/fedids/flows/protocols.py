@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.flows.arrays import Words
+from fedids.flows.behaviour.events import ICMP, OTHER, TCP, UDP
 from fedids.flows.io.records import plain_word
 from fedids.flows.options import Counting
 
@@ -45,6 +46,12 @@ def protocol_number(name: str) -> int | str:
         return _NUMBERS.get(name) or socket.getprotobyname(name)
     except (OSError, ValueError):
         return name
+
+
+def event_protocols(protocols: Words) -> NDArray[np.uint8]:
+    """As events hold them."""
+    numbers = {"tcp": TCP, "udp": UDP} | dict.fromkeys(ICMPS, ICMP)
+    return protocols.mapped(lambda name: numbers.get(name, OTHER), np.uint8)
 
 
 def estimate_payload(

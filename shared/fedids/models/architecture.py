@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
-from fedids.base.config import Strict
+from fedids.base.config import Strict, word_for
 from fedids.base.registry import NAME
 from fedids.models import MODELS, ModelEntry
 
@@ -28,7 +28,7 @@ class Architecture(Strict):
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """The defaults that depend on other settings."""
-        entry = cls._entry_for(str(given.get("model", "gat")).strip().lower())
+        entry = cls._entry_for(word_for(given, "model", "gat"))
         return {**entry.defaults, **((entry.private or {}) if given.get("epsilon") else {})} if entry else {}
 
     @classmethod

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from fedids.base.kernels import for_inference
-from fedids.features.graphs import linked_part
+from fedids.features.graphs import linked_part, no_neighbours
 from fedids.models.architecture import Architecture
 from fedids.models.detector import Detector
 from fedids.models.residual import ResidualNetwork
@@ -45,7 +45,7 @@ class Embedder:
             rows, flows, graph = linked_part(neighbours)
             if len(rows):
                 own = graph[:, 0]
-                among = torch.arange(len(flows), device=x.device)[:, None].repeat(1, graph.shape[1])
+                among = no_neighbours(len(flows), graph.shape[1] - 1, x.device).contiguous()
                 revised = self._body(x.index_select(0, flows), among.index_copy_(0, own, graph)).index_select(0, own)
                 hidden[rows], logits[rows] = revised, self._head(revised)
         return logits, {ENCODING: x, HIDDEN: hidden}

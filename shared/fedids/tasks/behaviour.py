@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedids.detection.verdicts import SURE, predict
+from fedids.detection.verdicts import predict
 from fedids.flows.behaviour.events import channels_of
 from fedids.flows.behaviour.schema import BEHAVIOUR
 from fedids.flows.generated.examples import Examples, examples_among, generated_examples
@@ -85,7 +85,7 @@ class BehaviourTask(FlowTask):
         not_held_out = suspects.events["start"] <= flows.events["start"].max()
         values = suspects.values[np.isin(suspects.origins, excused) & not_held_out]
         found = predict(starter_detector(), values)
-        return Examples(values[found.scores >= SURE], found.classes[found.scores >= SURE].astype(np.int16))
+        return Examples(values[found.sure], found.classes[found.sure].astype(np.int16))
 
 
 def common_examples() -> Examples:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fedids.base.config import Inputs, Loadable, Strict, UserPath, one_of
+from fedids.base.config import Inputs, Loadable, Strict, UserPath, one_of, word_for
 from fedids.base.registry import NAME
 from fedids.flows.behaviour.schema import BEHAVIOUR
 from fedids.flows.options import ReadOptions
@@ -63,7 +63,7 @@ class RunSettings(ReadOptions, Architecture, Training, Loadable):
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """Nobody chose the encoding of a table's own features, and a model takes longer to learn from it."""
-        schema, model, private = _word(given, "schema"), _word(given, "model", "gat"), bool(given.get("epsilon"))
+        schema, model, private = word_for(given, "schema"), word_for(given, "model", "gat"), bool(given.get("epsilon"))
         defaults, entry = super().defaults_for(given), cls._entry_for(model)
         if schema == OWN:
             return {"rounds": 400} | defaults
@@ -73,13 +73,13 @@ class RunSettings(ReadOptions, Architecture, Training, Loadable):
             return defaults | (_FROM_THE_STARTER if model == "gat" else {})
         if not (entry and entry.light):
             return defaults
-        asked = int(given["rounds"]) if _word(given, "rounds").isdecimal() else None
+        asked = int(given["rounds"]) if word_for(given, "rounds").isdecimal() else None
         longer = long_rounds(asked, private=private) if cls._takes_long_rounds(given) else {}
         return defaults | {"width": _LIGHT_WIDTH} | longer
 
     @classmethod
     def _takes_long_rounds(cls, given: Mapping[str, Any]) -> bool:
-        return _word(given, "strategy", "synced-adam") == "synced-adam" and "local_steps" not in given
+        return word_for(given, "strategy", "synced-adam") == "synced-adam" and "local_steps" not in given
 
     def in_schema(self, name: str) -> Self:
         """Once the flows' schema is known. Only `behaviour` is ever found to have defaults of its own."""
@@ -109,7 +109,3 @@ class RunSettings(ReadOptions, Architecture, Training, Loadable):
                 "others, which breaks the guarantee. Use gat with anchors above 0, as is its private default"
             )
         return self
-
-
-def _word(given: Mapping[str, Any], key: str, default: str = "") -> str:
-    return str(given.get(key, default)).strip().lower()

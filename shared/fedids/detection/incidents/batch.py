@@ -15,8 +15,8 @@ _SAMPLED = 3
 """The sensor's ids of so many first flows are kept, and of so many last."""
 
 
-def first_and_last(items: list[Any]) -> list[Any]:
-    return items[:_SAMPLED] + items[_SAMPLED:][-_SAMPLED:]
+def first_and_last(items: list[Any] | NDArray[Any]) -> list[Any]:
+    return [*items[:_SAMPLED], *items[_SAMPLED:][-_SAMPLED:]]
 
 
 class Batch:
@@ -53,9 +53,7 @@ class Batch:
     def sensor_ids(self, n: int) -> list[str]:
         """Of the nth incident's first and last flows."""
         flows, ids = self._with_id[self._id_bounds[n] : self._id_bounds[n + 1]], self.flagged["sensor_id"]
-        if len(flows) > 2 * _SAMPLED:
-            flows = np.concatenate([flows[:_SAMPLED], flows[-_SAMPLED:]])
-        return list(map(bytes.decode, ids[flows].tolist()))
+        return [ids[flow].decode() for flow in first_and_last(flows)]
 
 
 class Tally:

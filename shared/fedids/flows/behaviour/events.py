@@ -60,12 +60,6 @@ def addresses_of(texts: pa.Array) -> tuple[NDArray[np.uint64], NDArray[np.uint8]
     return keys.take(indices), scopes.take(indices)
 
 
-def protocol_numbers(names: NDArray[np.str_]) -> NDArray[np.uint8]:
-    """Indices into `PROTOCOLS`."""
-    is_icmp = (names == "icmp") | (names == "ipv6-icmp")
-    return np.select([names == "tcp", names == "udp", is_icmp], [TCP, UDP, ICMP], OTHER).astype(np.uint8)
-
-
 def channels_of(events: Events) -> NDArray[np.uint64]:
     """A key for each source, target, protocol and port."""
     return row_keys(events["source"], events["target"], events["protocol"], events["port"])

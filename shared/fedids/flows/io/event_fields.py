@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fedids.flows.behaviour.events import EVENT, Events, addresses_of, protocol_numbers
+from fedids.flows.behaviour.events import EVENT, Events, addresses_of
 from fedids.flows.io.conversion import is_port, payloads_of, protocols_of, require_some_time, starts_of, text_of
 from fedids.flows.io.layout import Layout
 from fedids.flows.io.records import Records
 from fedids.flows.options import ReadOptions
+from fedids.flows.protocols import event_protocols
 
 
 def events_of(records: Records, layout: Layout, basic: NDArray[np.float32], reading: ReadOptions) -> Events | None:
@@ -30,10 +31,7 @@ def events_of(records: Records, layout: Layout, basic: NDArray[np.float32], read
     with np.errstate(all="ignore"):
         measured = np.array([*basic.T[:4], *payloads_of(records, layout, protocols, by_ip_bytes=True)])
     port, duration, *counts = np.where(np.isfinite(measured), measured, 0).clip(0, 1e18)
-    events["protocol"], events["duration"] = (
-        protocol_numbers(np.array(protocols.words)).take(protocols.indices),
-        duration / 1e6,
-    )
+    events["protocol"], events["duration"] = event_protocols(protocols), duration / 1e6
     events["fwd_packets"], events["bwd_packets"], events["fwd_bytes"], events["bwd_bytes"] = counts
     has_ports = protocols.among("tcp", "udp")
     for name, ports in (("port", port), ("source_port", records.numbers.get("src_port"))):

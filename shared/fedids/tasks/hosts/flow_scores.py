@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from fedids.base.devices import cores
 from fedids.detection.verdicts import Map, Predictor
-from fedids.flows.arrays import to_numpy, words_of
-from fedids.flows.behaviour.events import EVENT, MULTICAST, PRIVATE, PUBLIC, Events, addresses_of, protocol_numbers
+from fedids.flows.arrays import Words, to_numpy, words_of
+from fedids.flows.behaviour.events import EVENT, MULTICAST, PRIVATE, PUBLIC, Events, addresses_of
 from fedids.flows.behaviour.history import History
+from fedids.flows.protocols import event_protocols
 from fedids.flows.table import Flows
 from fedids.models.calibration.destinations import C2
 from fedids.tasks.hosts.ranker import Ranker
@@ -88,7 +89,7 @@ def _anonymous_events(flows: Flows, times: NDArray[np.float64]) -> Events:
     events["source_scope"] = PRIVATE
     events["target_scope"] = np.where(addresses_of(context["dst_ip"])[1] == MULTICAST, MULTICAST, PUBLIC)
     words, indices = words_of(context["protocol"])
-    events["protocol"] = protocol_numbers(np.array([word or "tcp" for word in words]))[indices]
+    events["protocol"] = event_protocols(Words([word or "tcp" for word in words], indices))
     events["source_port"] = to_numpy(context["src_port"].fill_null(0), np.int32)
     events["port"], microseconds, *counts = np.nan_to_num(flows.values[:, :6], posinf=0).clip(0, 1e18).T
     events["duration"] = microseconds / 1e6

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedids.flows.arrays import joined_records
 from fedids.tasks.nodes.snapshots import Indices, Snapshot
 from fedids.tasks.nodes.traffic import Records, Traffic, by_first_appearance
 
@@ -29,7 +30,7 @@ def sliding_batches(batches: Iterable[Records], seconds: float) -> Iterator[tupl
     """The same periods, a few at a time, from batches that are in order of time and hold whole halves of periods."""
     last_half = None
     for batch in batches:
-        records = batch if last_half is None else np.concatenate([last_half, batch])
+        records = batch if last_half is None else joined_records([last_half, batch])
         *complete, unfinished = sliding_periods(Traffic.of(records), seconds)
         yield records, complete if last_half is None else complete[1:]
         last_half = records.take(unfinished.flows)
